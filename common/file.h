@@ -1,0 +1,22 @@
+// Whole-file reads and writes. `dir_fd` is as for openat(): a folder, or AT_FDCWD.
+#pragma once
+
+#include <fcntl.h>
+
+#include "common/buf.h"
+#include "common/error.h"
+
+// Replaces the contents of `out`. A file of more than `limit` bytes is an error.
+struct sonde_error *file_read(int dir_fd, const char *path, size_t limit, struct buf *out);
+
+// The same for the rest of an open file; `name` is for errors.
+struct sonde_error *file_read_fd(int fd, const char *name, size_t limit, struct buf *out);
+
+// Retries short and interrupted writes, and waits on a non-blocking descriptor. False, with errno, on failure.
+bool file_write_all(int fd, const void *data, size_t size);
+
+// Creates or replaces a file so that a reader, or a power cut, finds the old contents or the new.
+struct sonde_error *file_replace(int dir_fd, const char *path, const void *data, size_t size, mode_t mode);
+
+// Like `mkdir -p`.
+struct sonde_error *file_make_dirs(const char *path, mode_t mode);

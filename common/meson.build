@@ -1,0 +1,15 @@
+common_lib = static_library(
+  'sonde-common',
+  'buf.c',
+  'clock.c',
+  'error.c',
+  'file.c',
+  'hash.c',
+  'log.c',
+  'map.c',
+  'text.c',
+  'units.c',
+  'vec.c',
+  include_directories: root_include,
+)
+common_dep = declare_dependency(link_with: common_lib, include_directories: root_include, dependencies: threads_dep)

@@ -1,0 +1,51 @@
+project(
+  'sonde',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DSONDE_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wno-format-nonliteral',
+    '-Wno-missing-field-initializers',
+    '-Wno-unused-parameter',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-fstack-protector-strong',
+    '-fvisibility=hidden',
+  ),
+  language: 'c',
+)
+
+# Headers are included by their path from here: "common/error.h", and generated ones too: "proto/cpu.pb-c.h".
+root_include = include_directories('.')
+
+threads_dep = dependency('threads')
+math_dep = cc.find_library('m')
+libevent_dep = dependency('libevent_core', version: '>= 2.1')
+protobuf_c_dep = dependency('libprotobuf-c')
+sqlite_dep = dependency('sqlite3')
+zstd_dep = dependency('libzstd')
+# mbedTLS 2.28 installs no pkg-config file.
+mbedtls_dep = [cc.find_library('mbedtls'), cc.find_library('mbedx509'), cc.find_library('mbedcrypto')]
+
+subdir('common')
+subdir('proto')
+subdir('plugins')
+if get_option('host_tools')
+  subdir('client')
+endif
+if get_option('tests').allowed()
+  subdir('tests')
+endif
+
+summary({'sonde (the host side)': get_option('host_tools'), 'tests': get_option('tests').allowed()}, bool_yn: true)
