@@ -1,0 +1,36 @@
+schemas = [
+  'cpu',
+  'memory',
+  'service',
+  'sonde',
+]
+schema_files = []
+schema_outputs = []
+foreach schema : schemas
+  schema_files += files('schema' / schema + '.proto')
+  schema_outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
+endforeach
+find_program('protoc-c')
+schema_code = custom_target(
+  'schemas',
+  input: schema_files,
+  output: schema_outputs,
+  command: [find_program('generate-c'), '@OUTDIR@', '@INPUT@'],
+)
+schema_headers = []
+foreach index : range(schemas.length())
+  schema_headers += schema_code[2 * index + 1]
+endforeach
+install_data(schema_files, install_dir: get_option('datadir') / 'sonde' / 'proto')
+
+proto_dependencies = [common_dep, protobuf_c_dep, libevent_dep, mbedtls_dep, zstd_dep]
+proto_lib = static_library(
+  'sonde-proto',
+  schema_code,
+  'htrace.c',
+  'message.c',
+  'pb.c',
+  'record.c',
+  dependencies: proto_dependencies,
+)
+proto_dep = declare_dependency(link_with: proto_lib, sources: schema_headers, dependencies: proto_dependencies)
