@@ -1,0 +1,7 @@
+sonde = executable(
+  'sonde',
+  'cli.c',
+  'main.c',
+  dependencies: [proto_dep],
+  install: true,
+)

@@ -1,0 +1,10 @@
+# test_NAME.c, and what it links.
+unit_tests = {
+  'containers': [common_dep],
+  'pb': [proto_dep],
+  'text': [common_dep],
+}
+
+foreach name, dependencies : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka_dep, dependencies]), timeout: 120)
+endforeach
