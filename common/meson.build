@@ -7,6 +7,7 @@ common_lib = static_library(
   'hash.c',
   'log.c',
   'map.c',
+  'procfs.c',
   'text.c',
   'units.c',
   'vec.c',

@@ -2,6 +2,7 @@
 unit_tests = {
   'containers': [common_dep],
   'pb': [proto_dep],
+  'procfs': [common_dep],
   'text': [common_dep],
 }
 
