@@ -1,6 +1,8 @@
 schemas = [
   'cpu',
+  'ftrace',
   'memory',
+  'native_hook',
   'service',
   'sonde',
 ]
