@@ -1,1 +1,2 @@
+subdir('analysis')
 subdir('cli')

@@ -2,6 +2,6 @@ sonde = executable(
   'sonde',
   'cli.c',
   'main.c',
-  dependencies: [proto_dep],
+  dependencies: [analysis_dep, proto_dep],
   install: true,
 )
