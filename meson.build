@@ -40,6 +40,7 @@ mbedtls_dep = [cc.find_library('mbedtls'), cc.find_library('mbedx509'), cc.find_
 
 subdir('common')
 subdir('proto')
+subdir('certs')
 subdir('plugins')
 if get_option('host_tools')
   subdir('client')

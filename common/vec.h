@@ -46,7 +46,7 @@
 
 // `item` points at each element in turn.
 #define VEC_EACH(item, vec)                                                                                            \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 // For vec_reserve. Gives the array, moved or not; leaves `capacity` alone if it cannot grow.
 void *vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size);

@@ -5,8 +5,11 @@
 #include "common/log.h"
 #include "common/text.h"
 
+extern const struct command certs_command;
+
 // In the order of the help. Ends with NULL.
 static const struct command *const commands[] = {
+    &certs_command,
     NULL,
 };
 

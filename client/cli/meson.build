@@ -1,7 +1,8 @@
 sonde = executable(
   'sonde',
+  'certs.c',
   'cli.c',
   'main.c',
-  dependencies: [analysis_dep, proto_dep],
+  dependencies: [analysis_dep, certs_dep, proto_dep],
   install: true,
 )
