@@ -32,7 +32,13 @@ proto_lib = static_library(
   'htrace.c',
   'message.c',
   'pb.c',
+  'plugin_schemas.c',
   'record.c',
+  'session_config.c',
+  'text_lexer.c',
+  'text_tree.c',
+  'textproto.c',
+  'textproto_print.c',
   dependencies: proto_dependencies,
 )
 proto_dep = declare_dependency(link_with: proto_lib, sources: schema_headers, dependencies: proto_dependencies)

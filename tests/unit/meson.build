@@ -4,6 +4,7 @@ unit_tests = {
   'pb': [proto_dep],
   'procfs': [common_dep],
   'text': [common_dep],
+  'textproto': [proto_dep],
 }
 
 foreach name, dependencies : unit_tests

@@ -1,0 +1,24 @@
+#include "proto/plugin_schemas.h"
+
+#include <string.h>
+
+#include "common/base.h"
+#include "proto/cpu.pb-c.h"
+#include "proto/memory.pb-c.h"
+
+static const struct {
+    const char *plugin_name;
+    const ProtobufCMessageDescriptor *config;
+} schemas[] = {
+    { "cpu-plugin", &pb__cpu_config__descriptor },
+    { "memory-plugin", &pb__memory_config__descriptor },
+};
+
+const ProtobufCMessageDescriptor *plugin_config_schema(const char *plugin_name)
+{
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        if (strcmp(schemas[i].plugin_name, plugin_name) == 0)
+            return schemas[i].config;
+    }
+    return NULL;
+}
