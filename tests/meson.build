@@ -1,3 +1,5 @@
+subdir('plugins')
+
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 if cmocka_dep.found()
   subdir('unit')
