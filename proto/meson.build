@@ -1,8 +1,11 @@
 schemas = [
   'cpu',
+  'diskio',
   'ftrace',
   'memory',
   'native_hook',
+  'network',
+  'process',
   'service',
   'sonde',
 ]
