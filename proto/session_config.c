@@ -84,6 +84,8 @@ struct sonde_error *session_config_parse(const char *file_name, struct bytes tex
     const struct textproto_options text_options = { .warn = given.warn, .context = given.context };
     AUTO(text_node) root = NULL;
     TRY(text_tree_parse(file_name, text, &root));
+    if (!root->children)
+        return text_error((struct text_place){ file_name, 1, 1 }, "the config is empty; add a plugin_configs block");
     for (struct text_node *plugin = root->children; plugin; plugin = plugin->next) {
         if (!is_block(plugin, "plugin_configs"))
             continue;

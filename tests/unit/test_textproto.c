@@ -73,6 +73,7 @@ static void mistakes_are_placed_and_explained(void **state)
         { "session_config { name: \"a\n\" }", "f:1:24: this string has no closing quote" },
         { "session_config { buffers { }", "f:1:16: the block 'session_config' is never closed" },
         { "}", "expected the name of a field, not '}'" },
+        { "# only a note\n", "f:1:1: the config is empty" },
         { "// note", "a comment starts with '#'" },
         { "{ \"request_id\": 1 }", "looks like JSON" },
         { "plugin_configs { }", "names no plugin" },
