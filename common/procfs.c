@@ -104,6 +104,15 @@ size_t proc_next_numbers(struct bytes *text, uint64_t *values, size_t count)
     return found;
 }
 
+void proc_copy_text(char *to, size_t size, struct bytes text)
+{
+    size_t kept = MIN(text.size, size - 1);
+    if (kept)
+        memcpy(to, text.data, kept);
+    to[kept] = '\0';
+    text_repair_utf8(to, kept);
+}
+
 bool proc_next_pair(struct bytes *text, struct bytes *key, struct bytes *value)
 {
     if (!proc_next_line(text, value))
@@ -130,6 +139,16 @@ bool proc_number(struct bytes text, const char *key, uint64_t *value)
 {
     struct bytes rest;
     return proc_value(text, key, &rest) && proc_next_number(&rest, value);
+}
+
+void proc_fill(struct bytes text, const struct proc_field *fields, void *out)
+{
+    for (struct bytes key, value; proc_next_pair(&text, &key, &value);) {
+        for (const struct proc_field *field = fields; field->key && key.size; field++) {
+            if ((char)key.data[0] == field->key[0] && bytes_equal_string(key, field->key))
+                proc_next_number(&value, (uint64_t *)((char *)out + field->offset));
+        }
+    }
 }
 
 bool proc_stat_parse(struct bytes text, struct proc_stat *stat)
@@ -173,9 +192,9 @@ bool proc_stat_parse(struct bytes text, struct proc_stat *stat)
     return true;
 }
 
-static ssize_t read_once(int fd, void *data, size_t size)
+static ssize_t read_at(int fd, void *data, size_t size, size_t offset)
 {
-    return TEMP_FAILURE_RETRY(read(fd, data, size));
+    return TEMP_FAILURE_RETRY(pread(fd, data, size, (off_t)offset));
 }
 
 static void close_keeping_errno(int fd)
@@ -191,7 +210,7 @@ static ssize_t read_start(int dir_fd, const char *path, void *data, size_t size)
     int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return -1;
-    ssize_t got = read_once(fd, data, size);
+    ssize_t got = read_at(fd, data, size, 0);
     close_keeping_errno(fd);
     return got;
 }
@@ -213,13 +232,13 @@ bool proc_name_read(int process_fd, char *name, size_t size)
 {
     ssize_t got = read_start(process_fd, "cmdline", name, size - 1);
     name[MAX(got, 0)] = '\0';
-    if (!name[0]) {
-        struct proc_stat stat;
-        if (!proc_stat_read(process_fd, "stat", &stat))
-            return false;
-        *(char *)mempcpy(name, stat.comm, strnlen(stat.comm, MIN(size, sizeof stat.comm) - 1)) = '\0';
-    }
     text_repair_utf8(name, strlen(name));
+    if (name[0])
+        return true;
+    struct proc_stat stat;
+    if (!proc_stat_read(process_fd, "stat", &stat))
+        return false;
+    proc_copy_text(name, size, bytes_of_string(stat.comm));
     return true;
 }
 
@@ -265,13 +284,14 @@ bool proc_list_ids(int dir_fd, const char *path, struct pid_vec *ids)
     return !failure || fail_with(failure);
 }
 
-static bool read_rest(int fd, struct buf *out)
+bool proc_read_fd(int fd, struct buf *out)
 {
+    buf_clear(out);
     while (out->size <= FILE_LIMIT) {
         uint8_t *end = buf_reserve(out, 4 * KIB);
         if (!end)
             return fail_with(ENOMEM);
-        ssize_t got = read_once(fd, end, out->capacity - out->size - 1);
+        ssize_t got = read_at(fd, end, out->capacity - out->size - 1, out->size);
         if (got <= 0)
             return got == 0;
         out->size += (size_t)got;
@@ -285,7 +305,7 @@ bool proc_read(int dir_fd, const char *path, struct buf *out)
     int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return false;
-    bool complete = read_rest(fd, out);
+    bool complete = proc_read_fd(fd, out);
     close_keeping_errno(fd);
     return complete;
 }

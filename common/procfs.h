@@ -45,6 +45,9 @@ bool proc_list_ids(int dir_fd, const char *path, struct pid_vec *ids);
 // Replaces the contents of `out` with a whole file. More than 64 MiB gives EFBIG.
 bool proc_read(int dir_fd, const char *path, struct buf *out);
 
+// The same for an open file, from its start: the kernel writes the text anew each time.
+bool proc_read_fd(int fd, struct buf *out);
+
 // A file that starts with one decimal number, as most of /sys does.
 bool proc_read_number(int dir_fd, const char *path, int64_t *value);
 
@@ -56,9 +59,20 @@ bool proc_next_number(struct bytes *text, uint64_t *value);
 // Takes up to `count` numbers and says how many there were. The rest of `values` becomes 0.
 size_t proc_next_numbers(struct bytes *text, uint64_t *values, size_t count);
 
+// Copies as much as fits into a C string, and makes it valid UTF-8.
+void proc_copy_text(char *to, size_t size, struct bytes text);
+
 // Takes the next "Key: value" or "key value" line. The value has no leading white space.
 bool proc_next_pair(struct bytes *text, struct bytes *key, struct bytes *value);
 
 // The value on the first such line with this key, and the number that it starts with.
 bool proc_value(struct bytes text, const char *key, struct bytes *value);
 bool proc_number(struct bytes text, const char *key, uint64_t *value);
+
+// Stores the number of each key in the uint64_t at its offset in `out`, and leaves the others alone.
+struct proc_field {
+    const char *key; // NULL ends a table.
+    size_t offset;
+};
+
+void proc_fill(struct bytes text, const struct proc_field *fields, void *out);

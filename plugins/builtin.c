@@ -1,5 +1,12 @@
 #include "plugins/builtin.h"
 
+// clang-format off
 const struct sonde_plugin *const builtin_plugins[] = {
+    &cpu_plugin,
+    &diskio_plugin,
+    &memory_plugin,
+    &network_plugin,
+    &process_plugin,
     NULL,
 };
+// clang-format on

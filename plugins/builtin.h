@@ -3,5 +3,11 @@
 
 #include <sonde/plugin.h>
 
+extern const struct sonde_plugin cpu_plugin;
+extern const struct sonde_plugin diskio_plugin;
+extern const struct sonde_plugin memory_plugin;
+extern const struct sonde_plugin network_plugin;
+extern const struct sonde_plugin process_plugin;
+
 // Ends with NULL.
 extern const struct sonde_plugin *const builtin_plugins[];

@@ -1,7 +1,17 @@
+fake_host_dep = declare_dependency(
+  link_with: static_library('fake-host', 'fake_host.c', dependencies: [cmocka_dep, plugins_dep]),
+  dependencies: plugins_dep,
+)
+
 # test_NAME.c, and what it links.
 unit_tests = {
   'containers': [common_dep],
+  'cpu_plugin': [fake_host_dep],
+  'diskio_plugin': [fake_host_dep],
+  'memory_plugin': [fake_host_dep],
+  'network_plugin': [fake_host_dep],
   'pb': [proto_dep],
+  'process_plugin': [fake_host_dep],
   'procfs': [common_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
