@@ -12,6 +12,7 @@ enum {
 struct entry {
     struct process process;
     uint64_t previous_ticks;
+    double usage;
 
     bool has_io;
     Pb__DiskioInfo io;
@@ -93,11 +94,15 @@ static void describe_cpu(const struct cpu_times *times, struct entry *entry, Pb_
     // Children are left out of the usage: their time arrives all at once, when they are waited for.
     uint64_t ticks = stat->utime + stat->stime;
     uint64_t interval = times->now.all - times->previous.all;
-    cpu->cpu_usage = percent_of(ticks - MIN(ticks, entry->previous_ticks), interval);
+    // Two samples within one tick measure nothing, and a usage of 0 would be false.
+    if (interval) {
+        entry->usage = percent_of(ticks - MIN(ticks, entry->previous_ticks), interval);
+        entry->previous_ticks = ticks;
+    }
+    cpu->cpu_usage = entry->usage;
     cpu->thread_sum = (int32_t)stat->threads;
     cpu->cpu_time_ms = ticks_to_ms(ticks + stat->cutime + stat->cstime);
     cpu->own_cpu_time_ms = ticks_to_ms(ticks);
-    entry->previous_ticks = ticks;
 }
 
 static void put_process(struct processes *processes, struct entry *entry)

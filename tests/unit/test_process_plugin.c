@@ -45,6 +45,7 @@ static void reaping_a_child_adds_time_but_no_usage(void **state)
     assert_true(cpu->cpu_usage == 25);
     assert_int_equal(cpu->cpu_time_ms, 91500);
     assert_int_equal(cpu->own_cpu_time_ms, 1500);
+    assert_true(sample(host, 100)->cpuinfo->cpu_usage == 25);
 }
 
 static void a_reused_pid_is_another_process(void **state)
