@@ -33,6 +33,7 @@ proto_lib = static_library(
   'sonde-proto',
   schema_code,
   'htrace.c',
+  'htrace_reader.c',
   'message.c',
   'pb.c',
   'plugin_schemas.c',

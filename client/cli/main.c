@@ -6,9 +6,13 @@
 #include "common/text.h"
 
 extern const struct command certs_command;
+extern const struct command info_command;
+extern const struct command sql_command;
 
 // In the order of the help. Ends with NULL.
 static const struct command *const commands[] = {
+    &info_command,
+    &sql_command,
     &certs_command,
     NULL,
 };

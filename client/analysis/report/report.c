@@ -1,0 +1,135 @@
+#include "client/analysis/report/report.h"
+
+#include "common/log.h"
+
+// Each is `const struct report_kind NAME_report`. In the order of the help.
+#define REPORTS(X)
+
+#define DECLARE(name) extern const struct report_kind name##_report;
+#define ADDRESS(name) &name##_report,
+
+REPORTS(DECLARE)
+
+const struct report_kind *const report_kinds[] = { REPORTS(ADDRESS) NULL };
+
+enum {
+    SCREENFUL = 40
+};
+
+void request_deinit(struct request *request)
+{
+    vec_deinit(&request->extras);
+}
+
+const char *request_option(const struct request *request, const char *name)
+{
+    const char *value = NULL;
+    VEC_EACH(given, &request->extras)
+        if (strcmp(given->name, name) == 0)
+            value = given->value;
+    return value;
+}
+
+static int64_t id_argument(sqlite3_value *value)
+{
+    return sqlite3_value_type(value) == SQLITE_INTEGER ? sqlite3_value_int64(value) : NO_VALUE;
+}
+
+static void chosen_thread(sqlite3_context *context, int argc, sqlite3_value **argv)
+{
+    sqlite3_result_int(context, selection_has_thread(sqlite3_user_data(context), id_argument(argv[0])));
+}
+
+static void chosen_process(sqlite3_context *context, int argc, sqlite3_value **argv)
+{
+    sqlite3_result_int(context, selection_has_process(sqlite3_user_data(context), id_argument(argv[0])));
+}
+
+struct sonde_error *report_prepare(struct report *report, const char *sql, sqlite3_stmt **ret)
+{
+    TRY(database_prepare(report->db, sql, ret));
+    const struct {
+        const char *name;
+        int64_t value;
+    } numbers[] = {
+        { ":from", report->selection.from },
+        { ":to", report->selection.to },
+        { ":start", MAX(report->trace->start, -TIME_LIMIT) },
+        { ":end", MAX(report->trace->end, -TIME_LIMIT) },
+        { ":limit", report->limit },
+    };
+    for (int i = 1; i <= sqlite3_bind_parameter_count(*ret); i++) {
+        const char *name = sqlite3_bind_parameter_name(*ret, i);
+        sqlite3_bind_text(*ret, i, name ? request_option(report->request, name + 1) : NULL, -1, SQLITE_STATIC);
+        for (size_t j = 0; name && j < COUNT_OF(numbers); j++)
+            if (strcmp(name, numbers[j].name) == 0)
+                sqlite3_bind_int64(*ret, i, numbers[j].value);
+    }
+    return NULL;
+}
+
+static struct sonde_error *print_table(struct report *report, const char *name, const char *title, const char *sql,
+                                       unsigned flags)
+{
+    AUTO(sqlite3_stmt) statement = NULL;
+    TRY(report_prepare(report, sql, &statement));
+    return database_print(statement, report->sheet, name, title, PRINT_UNITS | flags);
+}
+
+struct sonde_error *report_table(struct report *report, const char *name, const char *title, const char *sql)
+{
+    return print_table(report, name, title, sql, 0);
+}
+
+struct sonde_error *report_table_if_any(struct report *report, const char *name, const char *title, const char *sql)
+{
+    return print_table(report, name, title, sql, report->sheet->format == SHEET_JSON ? 0 : PRINT_IF_ANY);
+}
+
+struct sonde_error *report_require(const struct report *report, const char *table, const char *what, const char *flag)
+{
+    if (trace_table(report->trace, table)->count)
+        return NULL;
+    return sonde_error_create(SONDE_FAILED_PRECONDITION, "the trace holds no %s; 'sonde record %s' records that", what,
+                              flag);
+}
+
+static struct sonde_error *print_health(struct report *report)
+{
+    static const char sql[] = "SELECT severity, kind, detail FROM health";
+    if (report->sheet->format != SHEET_CSV)
+        return report_table(report, "health", "Health", sql);
+    AUTO(sqlite3_stmt) findings = NULL;
+    TRY(report_prepare(report, sql, &findings));
+    while (sqlite3_step(findings) == SQLITE_ROW)
+        log_info("health: %s: %s", sqlite3_column_text(findings, 0), sqlite3_column_text(findings, 2));
+    return NULL;
+}
+
+static void report_deinit(struct report *report)
+{
+    sqlite3_close_v2(report->db);
+    selection_deinit(&report->selection);
+}
+
+struct sonde_error *report_run(const struct report_kind *kind, struct trace *trace, const struct request *request,
+                               int64_t limit, struct sheet *sheet)
+{
+    SCOPED(report) report = { trace, .request = request, .sheet = sheet, .limit = limit };
+    if (!limit)
+        report.limit = sheet->format == SHEET_TABLE ? SCREENFUL : -1;
+    struct selection_options options = request->selection;
+    if (kind->chooses_process)
+        options.process = NULL;
+    TRY(selection_init(&report.selection, trace, &options));
+    TRY(database_open(trace, &report.db));
+    if (sqlite3_create_function(report.db, "chosen_thread", 1, SQLITE_UTF8, &report.selection, chosen_thread, NULL,
+                                NULL) ||
+        sqlite3_create_function(report.db, "chosen_process", 1, SQLITE_UTF8, &report.selection, chosen_process, NULL,
+                                NULL))
+        return database_error(report.db);
+    TRY(print_health(&report));
+    AUTO(sonde_error) err = kind->run(&report);
+    TRY(sheet_finish(sheet));
+    return TAKE(err);
+}

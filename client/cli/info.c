@@ -1,0 +1,28 @@
+#include "client/analysis/report/report.h"
+#include "client/cli/cli.h"
+#include "client/cli/trace_files.h"
+
+static int run_info(int argc, char **argv)
+{
+    static const struct option options[] = { { "format", required_argument, NULL, 'f' }, { 0 } };
+    SCOPED(sheet) sheet = { .out = stdout };
+    while (cli_next_option(argc, argv, "", options) != -1) {
+        struct sonde_error *err = sheet_parse_format(optarg, &sheet.format);
+        if (err)
+            return cli_usage_error(err);
+    }
+    if (optind == argc)
+        return cli_usage("name the trace");
+    AUTO(trace) trace = NULL;
+    struct sonde_error *err = trace_files_load(argv + optind, argc - optind, &trace);
+    return cli_fail(err ? err : report_info(trace, &sheet));
+}
+
+const struct command info_command = {
+    .name = "info",
+    .summary = "Show a trace's health, device, span and sources",
+    .help = "usage: sonde info FILE... [--format table|csv|json]\n\n"
+            "Shows what was lost or damaged, where and when the trace was recorded, and what each source "
+            "delivered.\n\n" TRACE_FILES_HELP,
+    .run = run_info,
+};

@@ -1,0 +1,175 @@
+#include <signal.h>
+
+#include "client/analysis/sql/database.h"
+#include "client/cli/cli.h"
+#include "client/cli/trace_files.h"
+#include "common/file.h"
+#include "common/log.h"
+
+#define MAX_SCRIPT (16 * MIB)
+
+struct shell {
+    struct trace *trace;
+    sqlite3 *db;
+    struct sheet sheet;
+    bool quit;
+};
+
+static sqlite3 *volatile interruptible;
+
+static void shell_deinit(struct shell *shell)
+{
+    interruptible = NULL;
+    sheet_deinit(&shell->sheet);
+    sqlite3_close_v2(shell->db);
+    trace_destroy(shell->trace);
+}
+
+static struct sonde_error *print_schema(struct shell *shell, const char *table)
+{
+    AUTO(sqlite3_stmt) statement = NULL;
+    TRY(database_prepare(shell->db,
+                         "SELECT name, (SELECT group_concat(c.name, ', ') FROM pragma_table_info(m.name) c) AS columns"
+                         " FROM sqlite_master m WHERE type IN ('table', 'view') AND ?1 IN ('', name) ORDER BY name",
+                         &statement));
+    sqlite3_bind_text(statement, 1, table, -1, SQLITE_STATIC);
+    return database_print(statement, &shell->sheet, NULL, NULL, 0);
+}
+
+static struct sonde_error *print_tables(struct shell *shell)
+{
+    AUTO(sqlite3_stmt) names = NULL;
+    TRY(database_prepare(
+        shell->db, "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY type, name", &names));
+    sheet_begin(&shell->sheet, NULL, NULL, SHEET_COLUMNS("name", "type", "rows"));
+    while (sqlite3_step(names) == SQLITE_ROW) {
+        const char *name = (const char *)sqlite3_column_text(names, 0);
+        const struct table *table = name ? trace_table(shell->trace, name) : NULL;
+        sheet_string(&shell->sheet, name);
+        sheet_string(&shell->sheet, (const char *)sqlite3_column_text(names, 1));
+        table ? sheet_count(&shell->sheet, table->count) : sheet_null(&shell->sheet);
+    }
+    return NULL;
+}
+
+static struct sonde_error *run_dot_command(struct shell *shell, const char *line)
+{
+    char command[32] = "", argument[128] = "";
+    sscanf(line, "%31[^; \t\r\n] %127[^; \t\r\n]", command, argument);
+    if (strcmp(command, ".tables") == 0)
+        return print_tables(shell);
+    if (strcmp(command, ".schema") == 0)
+        return print_schema(shell, argument);
+    if (strcmp(command, ".format") == 0)
+        return sheet_parse_format(argument, &shell->sheet.format);
+    shell->quit = strcmp(command, ".quit") == 0 || strcmp(command, ".exit") == 0;
+    return shell->quit
+               ? NULL
+               : sonde_error_create(SONDE_INVALID_ARGUMENT,
+                                    "the commands are .tables, .schema [NAME], .format table|csv|json and .quit");
+}
+
+static struct sonde_error *run_text(struct shell *shell, const char *text)
+{
+    AUTO(sonde_error) err =
+        *text == '.' ? run_dot_command(shell, text) : database_run_script(shell->db, shell->trace, text, &shell->sheet);
+    TRY(sheet_finish(&shell->sheet));
+    return TAKE(err);
+}
+
+static void interrupt(int signal_number)
+{
+    if (interruptible)
+        sqlite3_interrupt(interruptible); // NOLINT(bugprone-signal-handler): SQLite made it for this.
+}
+
+// A mistake costs one statement, and Ctrl-C stops one.
+static void run_prompt(struct shell *shell)
+{
+    interruptible = shell->db;
+    sigaction(SIGINT, &(struct sigaction){ .sa_handler = interrupt, .sa_flags = SA_RESTART }, NULL);
+    fputs("End a query with ';'. There are also .tables, .schema [NAME], .format FORMAT and .quit.\n", stderr);
+    SCOPED(buf) text = { 0 };
+    AUTO_FREE char *line = NULL;
+    for (size_t capacity = 0; !shell->quit;) {
+        fputs(text.size ? "  ...> " : "sonde> ", stderr);
+        shell->quit = getline(&line, &capacity, stdin) < 0;
+        if (shell->quit)
+            fputc('\n', stderr);
+        else
+            buf_append_string(&text, text.size ? line : line + strspn(line, " \t\r\n"));
+        if (shell->quit || *buf_string(&text) == '.' || sqlite3_complete(buf_string(&text))) {
+            log_and_drop(run_text(shell, buf_string(&text)));
+            buf_clear(&text);
+        }
+    }
+}
+
+static struct sonde_error *read_script(const char *path, struct buf *script)
+{
+    TRY(strcmp(path, "-") == 0 ? file_read_fd(STDIN_FILENO, "stdin", MAX_SCRIPT, script)
+                               : file_read(AT_FDCWD, path, MAX_SCRIPT, script));
+    if (strlen(buf_string(script)) != script->size)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is not SQL in UTF-8", path);
+    return NULL;
+}
+
+// `query` and `script_path` are both NULL for the prompt.
+static struct sonde_error *run_shell(struct shell *shell, char **paths, int count, const char *query,
+                                     const char *script_path)
+{
+    SCOPED(buf) script = { 0 };
+    if (script_path) {
+        TRY(read_script(script_path, &script));
+        query = buf_string(&script);
+    }
+    TRY(trace_files_load(paths, count, &shell->trace));
+    TRY(trace_files_warn(shell->trace));
+    TRY(database_open(shell->trace, &shell->db));
+    if (query)
+        return sonde_error_wrap(run_text(shell, query), "%s",
+                                script_path && strcmp(script_path, "-") != 0 ? script_path : "query");
+    run_prompt(shell);
+    return NULL;
+}
+
+static int run_sql(int argc, char **argv)
+{
+    static const struct option options[] = { { "format", required_argument, NULL, 'F' },
+                                             { "file", required_argument, NULL, 'f' },
+                                             { 0 } };
+    SCOPED(shell) shell = { .sheet = { .out = stdout } };
+    const char *query = NULL, *script_path = NULL;
+    for (int option; (option = cli_next_option(argc, argv, "f:", options)) != -1;) {
+        struct sonde_error *err = option == 'F' ? sheet_parse_format(optarg, &shell.sheet.format) : NULL;
+        if (err)
+            return cli_usage_error(err);
+        script_path = option == 'f' ? optarg : script_path;
+    }
+    if (optind == argc)
+        return cli_usage("name the trace");
+    if (!script_path && argc - optind > 1) {
+        const char *last = argv[argc - 1], *extension = strrchr(last, '.');
+        if (strcmp(last, "-") == 0 || (extension && strcmp(extension, ".sql") == 0))
+            script_path = argv[--argc];
+        else if (access(last, F_OK) != 0)
+            query = argv[--argc];
+    }
+    if (!query && !script_path && !isatty(STDIN_FILENO))
+        script_path = "-";
+    for (int i = optind; i < argc; i++)
+        if (strcmp(argv[i], "-") == 0 && !query && (!script_path || strcmp(script_path, "-") == 0))
+            return cli_usage("stdin holds the trace, so give the query as an argument or with --file");
+    return cli_fail(run_shell(&shell, argv + optind, argc - optind, query, script_path));
+}
+
+const struct command sql_command = {
+    .name = "sql",
+    .summary = "Query a trace with SQL",
+    .help = "usage: sonde sql FILE... [QUERY | QUERIES.sql] [OPTION...]\n\n"
+            "Runs SQLite queries on the trace's tables. Without a query it reads them from stdin, with a prompt on a\n"
+            "terminal. The queries .tables and .schema list what there is.\n\n"
+            "  -f, --file QUERIES     take the queries from this file\n"
+            "      --format FORMAT    table (default), csv or json\n\n" TRACE_FILES_HELP,
+    .run = run_sql,
+};
