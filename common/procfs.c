@@ -222,6 +222,13 @@ bool proc_stat_read(int dir_fd, const char *path, struct proc_stat *stat)
     return size >= 0 && proc_stat_parse((struct bytes){ text, (size_t)size }, stat);
 }
 
+bool proc_stat_read_fd(int fd, struct proc_stat *stat)
+{
+    uint8_t text[2 * KIB];
+    ssize_t size = read_at(fd, text, sizeof text, 0);
+    return size >= 0 && proc_stat_parse((struct bytes){ text, (size_t)size }, stat);
+}
+
 uint64_t proc_ticks_to_ns(uint64_t ticks)
 {
     uint64_t per_second = (uint64_t)sysconf(_SC_CLK_TCK);

@@ -33,6 +33,7 @@ struct proc_stat {
 
 bool proc_stat_parse(struct bytes text, struct proc_stat *stat);
 bool proc_stat_read(int dir_fd, const char *path, struct proc_stat *stat);
+bool proc_stat_read_fd(int fd, struct proc_stat *stat);
 
 uint64_t proc_ticks_to_ns(uint64_t ticks);
 

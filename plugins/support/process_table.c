@@ -1,10 +1,20 @@
 #include "plugins/support/process_table.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
+
+// To open a `stat` costs as much as to read it, so some stay open. Each holds a page in the kernel, and all sessions
+// together take no more than a quarter of the server's descriptors.
+enum {
+    MAX_KEPT_FILES = 2048
+};
+
+static atomic_uint kept_files;
 
 struct pid_path {
     char text[64];
@@ -157,7 +167,8 @@ static void observe(struct process_table *table, struct poller *poller, struct p
     if (is_other_program)
         process->name[0] = '\0';
     // Programs tend to take their title and their user just after they start.
-    if (is_other_program || (process->is_name_stale && (process->is_due || age == 1)))
+    bool is_young = age == 1 && process->first_sample;
+    if (is_other_program || (process->is_name_stale && (process->is_due || is_young)))
         read_identity(poller, process);
 }
 
@@ -165,6 +176,22 @@ static struct process *find(const struct process_table *table, int32_t pid)
 {
     const uint64_t *found = map_find(&table->by_pid, (uint32_t)pid);
     return found ? (struct process *)(uintptr_t)*found : NULL;
+}
+
+static void keep_stat(const struct process_table *table, const struct poller *poller, struct process *process)
+{
+    if (atomic_fetch_add(&kept_files, 1) < table->kept_file_limit)
+        process->stat_fd = openat(poller->proc_fd, pid_path(process->stat.pid, "stat").text, O_RDONLY | O_CLOEXEC);
+    if (process->stat_fd < 0)
+        atomic_fetch_sub(&kept_files, 1);
+}
+
+static bool read_stat(const struct poller *poller, const struct process *known, int32_t pid, struct proc_stat *stat)
+{
+    // A kept file fails once its process has gone, and the pid may then be another's.
+    if (known && known->stat_fd >= 0 && proc_stat_read_fd(known->stat_fd, stat))
+        return true;
+    return proc_stat_read(poller->proc_fd, pid_path(pid, "stat").text, stat);
 }
 
 static struct process *create(struct process_table *table, const struct poller *poller, const struct proc_stat *stat)
@@ -175,6 +202,7 @@ static struct process *create(struct process_table *table, const struct poller *
     process->start_time = proc_ticks_to_ns(stat->start_ticks);
     process->first_sample = poller->samples;
     process->uid = UINT32_MAX;
+    process->stat_fd = -1;
     return TAKE(process);
 }
 
@@ -184,6 +212,9 @@ static void destroy(struct process_table *table, struct process *process)
         map_remove(&table->by_pid, (uint32_t)process->stat.pid);
     if (table->forget)
         table->forget(process);
+    if (process->stat_fd >= 0)
+        atomic_fetch_sub(&kept_files, 1);
+    close_fd(&process->stat_fd);
     free(process);
 }
 
@@ -194,8 +225,7 @@ static struct sonde_error *visit(struct process_table *table, struct poller *pol
     if (process && process->last_sample == poller->samples)
         return NULL;
     struct proc_stat stat;
-    if (!(target ? proc_stat_read(target->proc_fd, "stat", &stat)
-                 : proc_stat_read(poller->proc_fd, pid_path(pid, "stat").text, &stat))) {
+    if (!(target ? proc_stat_read(target->proc_fd, "stat", &stat) : read_stat(poller, process, pid, &stat))) {
         // It has exited or is hidden, unless the trouble is ours.
         bool is_ours = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
         return is_ours ? sonde_error_errno("read /proc/%d/stat", pid) : NULL;
@@ -210,6 +240,8 @@ static struct sonde_error *visit(struct process_table *table, struct poller *pol
     table->processes.items[table->processes.count++] = process;
     process->target = target;
     observe(table, poller, process, &stat);
+    if (!target && process->stat_fd < 0)
+        keep_stat(table, poller, process);
     return NULL;
 }
 
@@ -230,8 +262,12 @@ static struct sonde_error *visit_all(struct process_table *table, struct poller 
 
 struct sonde_error *process_table_update(struct process_table *table, struct poller *poller)
 {
-    if (!poller->samples)
-        table->has_cpu_clocks = table->everyone && is_own_proc(poller);
+    if (!poller->samples && table->everyone && is_own_proc(poller)) {
+        struct rlimit files = { 0 };
+        getrlimit(RLIMIT_NOFILE, &files);
+        table->kept_file_limit = (unsigned)MIN(files.rlim_cur / 4, MAX_KEPT_FILES);
+        table->has_cpu_clocks = true;
+    }
     struct process_vec previous = table->processes;
     table->processes = table->previous;
     table->processes.count = 0;

@@ -24,6 +24,7 @@ struct process {
     // The table's own.
     uint64_t first_sample, last_sample;
     uint64_t cpu_clock;
+    int stat_fd;      // Or -1.
     int32_t stand_in; // A live thread, if the main one has exited.
     bool is_name_stale;
 };
@@ -42,6 +43,7 @@ struct process_table {
     struct map by_pid;
     struct pid_vec pids;
     bool has_cpu_clocks;
+    unsigned kept_file_limit;
 };
 
 struct sonde_error *process_table_update(struct process_table *table, struct poller *poller);
