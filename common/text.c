@@ -100,3 +100,12 @@ bool nearest_is_close(const struct nearest *nearest)
 {
     return nearest->best && nearest->distance <= MAX(2, strlen(nearest->wanted) / 3);
 }
+
+bool text_is_utf8(const char *string)
+{
+    uint32_t code_point;
+    size_t left = strlen(string);
+    for (size_t length; (length = text_decode_utf8((const uint8_t *)string, left, &code_point)); left -= length)
+        string += length;
+    return !left;
+}

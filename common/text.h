@@ -16,6 +16,8 @@ static inline bool bytes_equal_string(struct bytes bytes, const char *string)
 // The length of the well-formed UTF-8 character that `text` starts with, or 0 if there is none.
 size_t text_decode_utf8(const uint8_t *text, size_t size, uint32_t *code_point);
 
+bool text_is_utf8(const char *string);
+
 // Turns each byte that is not UTF-8 into '?', in place. Protobuf clients refuse a message with such a string.
 void text_repair_utf8(char *text, size_t size);
 
