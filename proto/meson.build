@@ -8,6 +8,7 @@ schemas = [
   'process',
   'service',
   'sonde',
+  'sonded',
 ]
 schema_files = []
 schema_outputs = []
@@ -32,8 +33,12 @@ proto_dependencies = [common_dep, protobuf_c_dep, libevent_dep, mbedtls_dep, zst
 proto_lib = static_library(
   'sonde-proto',
   schema_code,
+  'address.c',
+  'frame.c',
   'htrace.c',
   'htrace_reader.c',
+  'htrace_writer.c',
+  'link.c',
   'message.c',
   'pb.c',
   'plugin_schemas.c',
@@ -43,6 +48,9 @@ proto_lib = static_library(
   'text_tree.c',
   'textproto.c',
   'textproto_print.c',
+  'tls.c',
+  'tls_context.c',
+  'tls_refusal.c',
   dependencies: proto_dependencies,
 )
 proto_dep = declare_dependency(link_with: proto_lib, sources: schema_headers, dependencies: proto_dependencies)
