@@ -42,6 +42,7 @@ subdir('common')
 subdir('proto')
 subdir('certs')
 subdir('plugins')
+subdir('server')
 if get_option('host_tools')
   subdir('client')
 endif

@@ -1,0 +1,41 @@
+// sonded: the device side of Sonde.
+#include <fcntl.h>
+
+#include "common/log.h"
+#include "server/server.h"
+
+enum { EXIT_USAGE = 2 };
+
+static int fail(struct sonde_error *err, int status)
+{
+    log_error("%s", err->message);
+    sonde_error_destroy(err);
+    return status;
+}
+
+// A socket that got the number 2 would receive our log.
+static void occupy_standard_fds(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        ;
+    close_fd(&fd);
+}
+
+int main(int argc, char **argv)
+{
+    occupy_standard_fds();
+    log_init("sonded", LOG_LEVEL_INFO);
+    SCOPED(settings) settings = { 0 };
+    struct sonde_error *err = settings_load(argc, argv, &settings);
+    if (err)
+        return fail(err, EXIT_USAGE);
+    // There, stderr is the user's terminal, and the client reports what goes wrong.
+    if (settings.stdio)
+        log_init("sonded", LOG_LEVEL_ERROR);
+    AUTO(server) server = NULL;
+    if ((err = server_create(&settings, &server)))
+        return fail(err, EXIT_FAILURE);
+    server_run(server);
+    return EXIT_SUCCESS;
+}

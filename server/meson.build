@@ -1,0 +1,38 @@
+server_dependencies = [certs_dep, plugins_dep, proto_dep, cc.find_library('dl', required: false)]
+server_lib = static_library(
+  'sonde-server',
+  'buffer/bell.c',
+  'buffer/feed.c',
+  'buffer/journal.c',
+  'buffer/outbox.c',
+  'buffer/ring.c',
+  'device.c',
+  'net/connection.c',
+  'net/frames.c',
+  'net/listener.c',
+  'net/trust.c',
+  'plugin/host.c',
+  'plugin/registry.c',
+  'plugin/source.c',
+  'plugin/targets.c',
+  'plugin/timebase.c',
+  'policy.c',
+  'rpc/device_methods.c',
+  'rpc/dispatch.c',
+  'rpc/fetch.c',
+  'rpc/session_methods.c',
+  'rpc/subscribe.c',
+  'server.c',
+  'session/command.c',
+  'session/describe.c',
+  'session/exit_watch.c',
+  'session/lifecycle.c',
+  'session/request.c',
+  'session/session.c',
+  'session/sessions.c',
+  'settings.c',
+  dependencies: server_dependencies,
+)
+server_dep = declare_dependency(link_with: server_lib, dependencies: server_dependencies)
+
+sonded = executable('sonded', 'main.c', dependencies: server_dep, install: true)

@@ -1,0 +1,193 @@
+#include "server/server.h"
+
+#include <signal.h>
+
+#include "common/log.h"
+#include "common/loop.h"
+#include "common/random.h"
+#include "proto/message.h"
+#include "server/device.h"
+
+// Beyond the plugins' time to stop: for commands to end, and for readers to take what is queued.
+#define DRAIN_TIME (15 * NS_PER_S)
+
+static void stop_listening(struct server *server)
+{
+    VEC_EACH(listener, &server->listeners)
+        listener_destroy(*listener);
+    vec_deinit(&server->listeners);
+}
+
+static void begin_shutdown(struct server *server, const char *reason)
+{
+    server->shutting_down = true;
+    stop_listening(server);
+    struct session *session;
+    LIST_FOREACH(session, &server->sessions.all, link)
+        session_doom(session, reason, true);
+    timer_set(server->last_call, server->settings->stop_timeout + DRAIN_TIME);
+    event_active(server->departure, 0, 0);
+}
+
+static void on_departure(evutil_socket_t fd, short what, void *argument)
+{
+    struct server *server = argument;
+    bool no_clients = TAILQ_EMPTY(&server->connections.all);
+    if (server->settings->stdio && no_clients && !server->shutting_down)
+        begin_shutdown(server, "its client left");
+    if (!server->shutting_down || !LIST_EMPTY(&server->sessions.all))
+        return;
+    if (no_clients)
+        event_base_loopbreak(server->base);
+    else
+        connections_finish(&server->connections);
+}
+
+static void on_last_call(evutil_socket_t fd, short what, void *argument)
+{
+    struct server *server = argument;
+    log_warning("not waiting any longer for sessions and clients to finish");
+    event_base_loopbreak(server->base);
+}
+
+static void on_signal(evutil_socket_t signal_number, short what, void *argument)
+{
+    struct server *server = argument;
+    if (signal_number == SIGHUP && server->trust)
+        trust_reload(server->trust);
+    else if (server->shutting_down && signal_number != SIGHUP)
+        on_last_call(-1, 0, server);
+    else if (!server->shutting_down && (signal_number != SIGHUP || server->settings->stdio))
+        begin_shutdown(server, "the server was shut down");
+}
+
+static struct sonde_error *watch_signals(struct server *server)
+{
+    static const int watched[] = { SIGTERM, SIGINT, SIGHUP };
+    // Both arrive as errors of write() as well.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    // Ignored, as a parent may have left it, it would reap commands before we have seen them.
+    signal(SIGCHLD, SIG_DFL);
+    for (size_t i = 0; i < COUNT_OF(watched); i++) {
+        struct event **event = vec_add(&server->signals);
+        if (!event || !(*event = evsignal_new(server->base, watched[i], on_signal, server)) ||
+            event_add(*event, NULL) < 0)
+            return sonde_error_no_memory();
+    }
+    return NULL;
+}
+
+static void on_accepted(void *server, int fd, const struct socket_address *peer)
+{
+    log_and_drop(connection_accept(server, fd, peer));
+}
+
+static void on_revocations(void *argument)
+{
+    struct server *server = argument;
+    connections_drop_revoked(&server->connections, server->trust);
+}
+
+static struct sonde_error *listen_at(struct server *server, const char *where, bool tcp)
+{
+    if (!vec_reserve(&server->listeners, 1))
+        return sonde_error_no_memory();
+    struct listener **place = &server->listeners.items[server->listeners.count];
+    TRY((tcp ? listener_create_tcp : listener_create_unix)(server->base, where, on_accepted, server, place));
+    server->listeners.count++;
+    log_info("listening on %s", listener_name(*place));
+    return NULL;
+}
+
+static struct sonde_error *listen_at_default_socket(struct server *server)
+{
+    AUTO_FREE char *path = NULL;
+    TRY(default_socket_path(true, &path));
+    return listen_at(server, path, false);
+}
+
+static struct sonde_error *open_doors(struct server *server)
+{
+    const struct settings *settings = server->settings;
+    if (settings->stdio)
+        return connection_serve_stdio(server);
+    if (settings->listen.count)
+        TRY(trust_create(server->base, settings->certs, on_revocations, server, &server->trust));
+    VEC_EACH(address, &settings->listen)
+        TRY(listen_at(server, *address, true));
+    if (settings->socket)
+        return listen_at(server, settings->socket, false);
+    struct sonde_error *err = listen_at_default_socket(server);
+    // Nobody asked for that socket, and a second server on a machine is no mistake.
+    if (settings->listen.count)
+        log_and_drop(sonde_error_wrap(TAKE(err), "serving TCP only"));
+    return err;
+}
+
+// Plugins keep a descriptor per process or per CPU. Gives the limit as it was.
+static struct rlimit raise_open_files(void)
+{
+    struct rlimit found = { 0 };
+    getrlimit(RLIMIT_NOFILE, &found);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ found.rlim_max, found.rlim_max });
+    return found;
+}
+
+struct sonde_error *server_create(const struct settings *settings, struct server **ret)
+{
+    AUTO(server) server = calloc(1, sizeof *server);
+    if (!server)
+        return sonde_error_no_memory();
+    server->settings = settings;
+    server->instance = random_token();
+    TAILQ_INIT(&server->connections.all);
+    if (!(server->base = event_base_create()) ||
+        !(server->departure = event_new(server->base, -1, 0, on_departure, server)) ||
+        !(server->last_call = evtimer_new(server->base, on_last_call, server)))
+        return sonde_error_errno("create the event loop");
+    TRY(policy_create(settings, &server->policy));
+    TRY(registry_init(&server->registry, settings->plugin_dir));
+    TRY(device_describe(settings->root, &server->device));
+    server->sessions = (struct sessions){
+        .base = server->base,
+        .settings = settings,
+        .policy = server->policy,
+        .registry = &server->registry,
+        .device = server->device,
+        .open_files = raise_open_files(),
+        .removed = server->departure,
+    };
+    TRY(watch_signals(server));
+    TRY(open_doors(server));
+    *ret = TAKE(server);
+    return NULL;
+}
+
+void server_destroy(struct server *server)
+{
+    if (!server)
+        return;
+    stop_listening(server);
+    connections_drop_all(&server->connections);
+    while (!LIST_EMPTY(&server->sessions.all))
+        session_destroy(LIST_FIRST(&server->sessions.all));
+    trust_destroy(server->trust);
+    VEC_EACH(event, &server->signals)
+        event_destroy(*event);
+    vec_deinit(&server->signals);
+    event_destroy(server->last_call);
+    event_destroy(server->departure);
+    frame_codec_deinit(&server->codec);
+    message_destroy(server->device);
+    registry_deinit(&server->registry);
+    policy_destroy(server->policy);
+    event_base_destroy(server->base);
+    free(server);
+}
+
+void server_run(struct server *server)
+{
+    log_info("ready");
+    event_base_dispatch(server->base);
+}
