@@ -1,2 +1,3 @@
+subdir('lib')
 subdir('analysis')
 subdir('cli')

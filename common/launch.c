@@ -3,15 +3,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <stdio.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "common/buf.h"
 
-enum { MAX_ADDITIONS = 64, ADDITIONS_SIZE = 32 * 1024, EXIT_NOT_RUN = 127 };
+enum {
+    MAX_ADDITIONS = 64,
+    ADDITIONS_SIZE = 32 * 1024,
+    EXIT_NOT_RUN = 127
+};
 
-enum step { STEP_SET_UP, STEP_USER, STEP_FOLDER, STEP_EXEC };
+enum step {
+    STEP_SET_UP,
+    STEP_USER,
+    STEP_FOLDER,
+    STEP_EXEC
+};
 
 // What the child sends back if it does not get to run the command.
 struct failure {
@@ -224,14 +233,4 @@ struct sonde_error *launch_result(struct launch *launch)
     if (errno == ENOENT && !strchr(options->argv[0], '/'))
         return sonde_error_create(SONDE_NOT_FOUND, "there is no command '%s' on the PATH", options->argv[0]);
     return sonde_error_errno("run %s", options->argv[0]);
-}
-
-void launch_describe_exit(const char *name, const siginfo_t *exit, bool terminated, char *text, size_t size)
-{
-    if (terminated)
-        snprintf(text, size, "%s was ended with the recording", name);
-    else if (exit->si_code == CLD_EXITED)
-        snprintf(text, size, "%s exited with status %d", name, exit->si_status);
-    else
-        snprintf(text, size, "%s was killed by signal %d (%s)", name, exit->si_status, strsignal(exit->si_status));
 }

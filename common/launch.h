@@ -1,7 +1,6 @@
 // A command that is forked but held before exec, so that profilers can be ready for its first instruction.
 #pragma once
 
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -54,9 +53,6 @@ struct sonde_error *launch_release(struct launch *launch);
 
 // Waits for exec, and says why it failed if it did.
 struct sonde_error *launch_result(struct launch *launch);
-
-// How a command has ended, from waitid(), for people. `terminated`: because we told it to.
-void launch_describe_exit(const char *name, const siginfo_t *exit, bool terminated, char *text, size_t size);
 
 // For a child after fork: closes every descriptor above 2 but those in `keep`. Async-signal-safe.
 void close_other_fds(const int *keep, size_t count);

@@ -5,7 +5,10 @@
 
 #include "common/mbedtls_compat.h"
 
-enum { SHA256_SIZE = 32, SHA256_HEX_SIZE = 2 * SHA256_SIZE + 1 };
+enum {
+    SHA256_SIZE = 32,
+    SHA256_HEX_SIZE = 2 * SHA256_SIZE + 1
+};
 
 static inline void sha256_begin(mbedtls_sha256_context *context)
 {

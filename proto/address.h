@@ -6,7 +6,9 @@
 
 #include "common/error.h"
 
-enum { DEFAULT_PORT = 50051 };
+enum {
+    DEFAULT_PORT = 50051
+};
 
 #define SYSTEM_SOCKET_DIR "/run/sonde" // For root's sonded.
 #define SOCKET_NAME "sonded.sock"

@@ -3,8 +3,19 @@
 #include "common/units.h"
 #include "proto/pb.h"
 
-enum { FLAG_PLAIN = 0, FLAG_ZSTD = 1, HEAD_SIZE = 5 };
-enum { FIELD_CALL_ID = 1, FIELD_METHOD, FIELD_BODY, FIELD_STATUS, FIELD_ERROR, FIELD_END };
+enum {
+    FLAG_PLAIN = 0,
+    FLAG_ZSTD = 1,
+    HEAD_SIZE = 5
+};
+enum {
+    FIELD_CALL_ID = 1,
+    FIELD_METHOD,
+    FIELD_BODY,
+    FIELD_STATUS,
+    FIELD_ERROR,
+    FIELD_END
+};
 
 enum {
     ZSTD_LEVEL = 1,         // The device's processor is scarcer than the last few percent.

@@ -50,8 +50,8 @@ static ssize_t send_some(struct link *link)
     int count = evbuffer_peek(link->out, -1, NULL, pieces, WRITE_PIECES);
     count = MIN(count, WRITE_PIECES);
     // A library must not raise SIGPIPE in its host.
-    ssize_t sent = sendmsg(link->options.out_fd, &(struct msghdr){ .msg_iov = pieces, .msg_iovlen = (size_t)count },
-                           MSG_NOSIGNAL);
+    ssize_t sent =
+        sendmsg(link->options.out_fd, &(struct msghdr){ .msg_iov = pieces, .msg_iovlen = (size_t)count }, MSG_NOSIGNAL);
     return sent < 0 && errno == ENOTSOCK ? writev(link->options.out_fd, pieces, count) : sent;
 }
 
@@ -226,20 +226,23 @@ void link_destroy(struct link *link)
 {
     if (!link)
         return;
+    event_destroy(TAKE(link->readable));
+    event_destroy(TAKE(link->writable));
+    event_destroy(TAKE(link->notice));
+    event_destroy(TAKE(link->finish_timer));
+    if (link->options.out_fd == link->options.in_fd)
+        link->options.out_fd = -1;
+    close_fd(&link->options.out_fd);
+    close_fd(&link->options.in_fd);
+    // A callback's caller still needs the memory, and comes back here.
     link->destroyed = true;
     if (link->in_callback)
         return;
-    struct event *events[] = { link->readable, link->writable, link->notice, link->finish_timer };
-    for (size_t i = 0; i < COUNT_OF(events); i++)
-        event_destroy(events[i]);
     tls_destroy(link->tls);
     if (link->out)
         evbuffer_free(link->out);
     buf_deinit(&link->in);
     sonde_error_destroy(link->error);
-    if (link->options.out_fd != link->options.in_fd)
-        close(link->options.out_fd);
-    close(link->options.in_fd);
     free(link);
 }
 

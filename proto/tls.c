@@ -4,7 +4,9 @@
 #include "common/mbedtls_compat.h"
 #include "proto/tls_internal.h"
 
-enum { LARGEST_RECORD = 16384 };
+enum {
+    LARGEST_RECORD = 16384
+};
 
 struct tls {
     struct tls_context *context;

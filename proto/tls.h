@@ -41,7 +41,8 @@ void tls_destroy(struct tls *tls);
 DEFINE_AUTO(tls)
 
 // Advances the handshake, and appends what `in` decrypts to to `plain`. A client starts with no bytes.
-// A refusal by either end is SONDE_UNAUTHENTICATED, with the cause and the fix.
+// A refusal by either end is SONDE_UNAUTHENTICATED, with the cause and the fix; its errno is ETIME if only the
+// validity dates are at fault.
 struct sonde_error *tls_receive(struct tls *tls, struct bytes in, struct buf *plain);
 
 // Only once established.

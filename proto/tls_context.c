@@ -17,7 +17,11 @@
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, MBEDTLS_TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256
 
 // By number, because mbedTLS 2.28 has no names for them. It skips the suites that it lacks.
-enum { TLS13_AES_128_GCM = 0x1301, TLS13_AES_256_GCM = 0x1302, TLS13_CHACHA20 = 0x1303 };
+enum {
+    TLS13_AES_128_GCM = 0x1301,
+    TLS13_AES_256_GCM = 0x1302,
+    TLS13_CHACHA20 = 0x1303
+};
 
 static const int gcm_first[] = { TLS13_AES_128_GCM, TLS13_AES_256_GCM, TLS13_CHACHA20, GCM_SUITES, CHACHA_SUITES, 0 };
 static const int chacha_first[] = {
@@ -63,9 +67,9 @@ static struct sonde_error *load_pem(struct tls_context *context, const char *dir
     TRY(file_read(AT_FDCWD, buf_string(&path), PEM_LIMIT, &pem));
     // mbedTLS counts a PEM file's terminator.
     const uint8_t *text = (const uint8_t *)buf_string(&pem);
-    int result = certificate ? mbedtls_x509_crt_parse(certificate, text, pem.size + 1)
-                             : compat_parse_key(&context->key, text, pem.size + 1, mbedtls_ctr_drbg_random,
-                                                &context->random);
+    int result = certificate
+                     ? mbedtls_x509_crt_parse(certificate, text, pem.size + 1)
+                     : compat_parse_key(&context->key, text, pem.size + 1, mbedtls_ctr_drbg_random, &context->random);
     mbedtls_platform_zeroize(pem.data, pem.size);
     if (result != 0)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is not a %s in PEM form", buf_string(&path),

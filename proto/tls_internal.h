@@ -7,7 +7,9 @@
 
 #include "proto/tls.h"
 
-enum { ALERT_CERTIFICATE_REQUIRED = 116 }; // mbedTLS 2.28 has no name for it.
+enum {
+    ALERT_CERTIFICATE_REQUIRED = 116
+}; // mbedTLS 2.28 has no name for it.
 
 struct tls_context {
     bool is_device;

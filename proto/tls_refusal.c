@@ -1,4 +1,5 @@
 // Turns a failed handshake into a cause and a fix.
+#include <errno.h>
 #include <mbedtls/error.h>
 
 #include "proto/tls_internal.h"
@@ -32,7 +33,7 @@ struct sonde_error *tls_library_error(enum sonde_code code, const char *what, in
     return sonde_error_create(code, "%s: %s", what, text);
 }
 
-struct sonde_error *tls_explain(const struct tls_failure *failure)
+static struct sonde_error *describe(const struct tls_failure *failure)
 {
     const char *peer = failure->is_device ? "client" : "device";
     for (const struct fault *fault = faults; fault < faults + COUNT_OF(faults); fault++) {
@@ -55,4 +56,16 @@ struct sonde_error *tls_explain(const struct tls_failure *failure)
     return sonde_error_hint(tls_library_error(SONDE_UNAUTHENTICATED, "the TLS handshake failed", failure->result),
                             failure->is_device ? "clients need TLS 1.2 or later with ECDHE and an AEAD cipher"
                                                : "is it sonded that listens on that port?");
+}
+
+struct sonde_error *tls_explain(const struct tls_failure *failure)
+{
+    struct sonde_error *err = describe(failure);
+    uint32_t date_flags = MBEDTLS_X509_BADCERT_EXPIRED | MBEDTLS_X509_BADCERT_FUTURE;
+    bool dates = failure->verify_flags ? !(failure->verify_flags & ~date_flags)
+                                       : failure->alert == MBEDTLS_SSL_ALERT_MSG_CERT_EXPIRED ||
+                                             failure->alert == MBEDTLS_SSL_ALERT_MSG_CERT_UNKNOWN;
+    if (dates && err != sonde_error_no_memory())
+        err->errno_value = ETIME;
+    return err;
 }

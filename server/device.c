@@ -8,7 +8,9 @@
 #include "common/text.h"
 #include "proto/message.h"
 
-enum { TEXT_SIZE = 256 };
+enum {
+    TEXT_SIZE = 256
+};
 
 static void copy_text(struct bytes text, char out[TEXT_SIZE])
 {

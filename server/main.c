@@ -4,7 +4,9 @@
 #include "common/log.h"
 #include "server/server.h"
 
-enum { EXIT_USAGE = 2 };
+enum {
+    EXIT_USAGE = 2
+};
 
 static int fail(struct sonde_error *err, int status)
 {

@@ -185,9 +185,9 @@ struct sonde_error *policy_grant_certificate(const struct policy *policy, const 
     AUTO(sonde_error) no_role = role_parse(role, &grant.role);
     // With a colon, a name could pass for a local user's.
     if (no_role || !*name || strchr(name, ':'))
-        return sonde_error_create(SONDE_UNAUTHENTICATED,
-                                  "the certificate '%s' lacks a client's name or role; make one with 'sonde certs client'",
-                                  name);
+        return sonde_error_create(
+            SONDE_UNAUTHENTICATED,
+            "the certificate '%s' lacks a client's name or role; make one with 'sonde certs client'", name);
     snprintf(grant.name, sizeof grant.name, "%s", name);
     *ret = with_role_rights(grant);
     return NULL;

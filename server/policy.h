@@ -7,7 +7,9 @@
 #include "common/launch.h"
 #include "server/settings.h"
 
-enum { GRANT_MAX_USERS = 32 };
+enum {
+    GRANT_MAX_USERS = 32
+};
 
 // A plain value, so that sessions and plugin threads can keep their own copy.
 struct grant {

@@ -25,7 +25,19 @@ static const char help[] =
     "  --fixture-root DIR   read DIR/proc and DIR/sys instead of the real ones\n"
     "  --allow-launch USER  let clients launch commands, as this user\n";
 
-enum { LISTEN = 256, SOCKET, STDIO, NO_RELAY, CERTS, STATE, CONFIG, PLUGIN_DIR, FIXTURE_ROOT, ALLOW_LAUNCH, VERSION };
+enum {
+    LISTEN = 256,
+    SOCKET,
+    STDIO,
+    NO_RELAY,
+    CERTS,
+    STATE,
+    CONFIG,
+    PLUGIN_DIR,
+    FIXTURE_ROOT,
+    ALLOW_LAUNCH,
+    VERSION
+};
 
 static const struct option options[] = {
     { "listen", required_argument, NULL, LISTEN },
@@ -155,8 +167,9 @@ struct sonde_error *settings_load(int argc, char **argv, struct settings *settin
     TRY(read_file(config, settings));
     TRY(sonde_error_wrap(take_from_file(settings), "%s", config ? config : "settings"));
     if (settings->listen.count && !settings->certs && !settings->stdio)
-        return sonde_error_create(SONDE_INVALID_ARGUMENT,
-                                  "TCP is always TLS, so --listen needs --certs with a folder from 'sonde certs device'");
+        return sonde_error_create(
+            SONDE_INVALID_ARGUMENT,
+            "TCP is always TLS, so --listen needs --certs with a folder from 'sonde certs device'");
     return NULL;
 }
 

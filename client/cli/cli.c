@@ -21,6 +21,11 @@ int cli_fail(struct sonde_error *err)
     return report(err, EXIT_FAILED);
 }
 
+int cli_bad_input(struct sonde_error *err)
+{
+    return report(err, EXIT_USAGE);
+}
+
 int cli_usage_error(struct sonde_error *err)
 {
     return report(sonde_error_hint(err, "see 'sonde %s --help'", cli_command->name), EXIT_USAGE);
@@ -59,7 +64,10 @@ int cli_next_option(int argc, char **argv, const char *short_options, const stru
     snprintf(spec, sizeof spec, "%s:h%s", in_order ? "+" : "", short_options + in_order);
     int option = getopt_long(argc, argv, spec, long_options, NULL);
     if (option == 'h' || (option == '?' && strcmp(argv[optind - 1], "--help") == 0)) {
-        fputs(cli_command->help, stdout);
+        if (cli_command->print_help)
+            cli_command->print_help();
+        else
+            fputs(cli_command->help, stdout);
         exit(EXIT_DONE);
     }
     if (option == ':')

@@ -7,7 +7,9 @@
 #include "server/buffer/outbox.h"
 
 // How records are wrapped in a batch: as this field of a protobuf message, or as in an .htrace.
-enum { FEED_AS_FILE = 0 };
+enum {
+    FEED_AS_FILE = 0
+};
 
 struct feed_lane {
     struct outbox *outbox;

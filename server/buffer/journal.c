@@ -11,7 +11,12 @@ void journal_add(struct outbox *journal, Pb__JournalEntry__Kind kind, const char
     char clean[2 * KIB];
     snprintf(clean, sizeof clean, "%s", text);
     text_repair_utf8(clean, strlen(clean));
-    Pb__JournalEntry entry = details ? *details : (Pb__JournalEntry)PB__JOURNAL_ENTRY__INIT;
+    Pb__JournalEntry entry = PB__JOURNAL_ENTRY__INIT;
+    if (details) {
+        entry.exit_code = details->exit_code;
+        entry.signal = details->signal;
+        entry.failed = details->failed;
+    }
     entry.kind = kind;
     entry.source = (char *)source;
     entry.text = clean;

@@ -8,7 +8,9 @@
 #include "server/server.h"
 
 // Connections in their handshake, or on their way out. One more throws out the oldest, so idlers cannot block the door.
-enum { MAX_UNADMITTED = 128 };
+enum {
+    MAX_UNADMITTED = 128
+};
 
 // A frame without TLS, and so in the clear: UNAUTHENTICATED, this text, and `end`.
 static const char needs_tls[] = "\x00\x00\x00\x00\x33\x20\x10\x2a\x2d"
@@ -58,7 +60,8 @@ static struct sonde_error *admit(struct connection *connection)
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED,
                                   "%s limit of %s connections is reached; close one, or raise `limits { connections }` "
                                   "in the server's config",
-                                  all >= limit ? "the device's" : "this user's", units_count(all >= limit ? all : own).text);
+                                  all >= limit ? "the device's" : "this user's",
+                                  units_count(all >= limit ? all : own).text);
     connection->admitted = true;
     return NULL;
 }

@@ -4,7 +4,9 @@
 #include "server/rpc/call.h"
 #include "server/server.h"
 
-enum { MAX_CALLS = 256 }; // Open at once on one connection.
+enum {
+    MAX_CALLS = 256
+}; // Open at once on one connection.
 
 // A stream pauses at the first, so a reply never waits behind much. At the second the client is not even reading
 // its replies, and we stop reading its requests.

@@ -7,7 +7,9 @@
 #include "server/buffer/journal.h"
 #include "server/plugin/source_internal.h"
 
-enum { TEXT_SIZE = 2048 };
+enum {
+    TEXT_SIZE = 2048
+};
 
 static struct source *source_of(const struct sonde_host *host)
 {

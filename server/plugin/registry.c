@@ -12,7 +12,9 @@
 #include "plugins/builtin.h"
 #include "proto/record.h"
 
-enum { LONGEST_NAME = 64 };
+enum {
+    LONGEST_NAME = 64
+};
 
 static const struct plugin_entry *lookup(const struct registry *registry, const char *name)
 {

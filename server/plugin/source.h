@@ -47,8 +47,8 @@ enum source_phase {
 struct source_report {
     enum source_phase phase;
     const struct sonde_error *error; // Once ended: why, unless it was asked to. Valid as long as the instance.
-    bool started;       // It is running, or was.
-    bool target_failed; // The error is about the session's target, and no fault of the plugin.
+    bool started;                    // It is running, or was.
+    bool target_failed;              // The error is about the session's target, and no fault of the plugin.
     bool has_data;
     uint64_t triggers;
 };

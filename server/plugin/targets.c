@@ -8,7 +8,11 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 
-enum { MAX_TARGETS = 1024, COMM_SIZE = 15, PROC_FLAG_EXITING = 0x4 };
+enum {
+    MAX_TARGETS = 1024,
+    COMM_SIZE = 15,
+    PROC_FLAG_EXITING = 0x4
+};
 
 #define SCAN_PERIOD (200 * NS_PER_MS)
 
@@ -74,7 +78,12 @@ void targets_destroy(struct targets *targets)
     free(targets);
 }
 
-enum verdict { PERMITTED, GONE, FOREIGN, A_THREAD };
+enum verdict {
+    PERMITTED,
+    GONE,
+    FOREIGN,
+    A_THREAD
+};
 
 // The kernel's rule for ptrace: all three uids are ours to profile, and the process has not asked for protection,
 // as it does by running a setuid or setcap program. Root then owns its files in /proc.
@@ -118,9 +127,9 @@ static enum verdict check(struct targets *targets, struct pin *pin)
     if (after.state == 'Z' && after.threads <= 1 && !target->launched)
         return GONE;
     // Our own child is still becoming the launch user, and the kernel gives root the files of an exiting process.
-    if (verdict == FOREIGN && ((pin->origin == TARGET_LAUNCHED && target->held) ||
-                               (known && (after.flags & PROC_FLAG_EXITING) &&
-                                grant_covers_user(targets->grant, target->uid))))
+    if (verdict == FOREIGN &&
+        ((pin->origin == TARGET_LAUNCHED && target->held) ||
+         (known && (after.flags & PROC_FLAG_EXITING) && grant_covers_user(targets->grant, target->uid))))
         return PERMITTED;
     return verdict;
 }

@@ -3,7 +3,9 @@
 #include "proto/clocks.h"
 #include "server/rpc/methods.h"
 
-enum { CAPABILITIES_FIELD = 2 };
+enum {
+    CAPABILITIES_FIELD = 2
+};
 
 struct sonde_error *get_capabilities(struct call *call, const void *request)
 {

@@ -7,7 +7,13 @@
 #include "server/rpc/methods.h"
 
 // Of FetchDataResponse.
-enum { RESPONSE_ID = 2, HAS_MORE = 3, PLUGIN_DATA = 4, OPENING = 1000, SESSION_DATA = 1001 };
+enum {
+    RESPONSE_ID = 2,
+    HAS_MORE = 3,
+    PLUGIN_DATA = 4,
+    OPENING = 1000,
+    SESSION_DATA = 1001
+};
 
 // Encrypting one takes about half a millisecond, which is how long other calls may have to wait.
 #define BATCH_SIZE (128 * KIB)
@@ -20,8 +26,8 @@ struct fetch {
     struct call *call;
     struct feed feed;
     struct event *data_rung, *again;
-    struct buf response;  // Being gathered.
-    size_t small_batch;   // Less if a ring is so small that it could overflow while we wait.
+    struct buf response;   // Being gathered.
+    size_t small_batch;    // Less if a ring is so small that it could overflow while we wait.
     bool only_plugin_data; // The reader would take a response without `plugin_data` for an empty one.
 };
 

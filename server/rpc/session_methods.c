@@ -2,12 +2,21 @@
 #include <stdio.h>
 
 #include "proto/pb.h"
+#include "server/buffer/journal.h"
 #include "server/rpc/methods.h"
 
 // The same in all their responses.
-enum { SESSION_ID_FIELD = 2, PLUGIN_STATUS_FIELD = 3, ENVIRONMENT_FIELD = 1000 };
+enum {
+    SESSION_ID_FIELD = 2,
+    PLUGIN_STATUS_FIELD = 3,
+    ENVIRONMENT_FIELD = 1000
+};
 
-enum awaited { CREATION, START, STOP };
+enum awaited {
+    CREATION,
+    START,
+    STOP
+};
 
 struct watch {
     struct session_watcher watcher;
@@ -192,6 +201,15 @@ static struct sonde_error *end_sessions(struct call *call, uint32_t id, bool all
 struct sonde_error *stop_session(struct call *call, const void *argument)
 {
     const Pb__StopSessionRequest *request = argument;
+    if (request->command_exit && !request->stop_all) {
+        struct session *session;
+        TRY(sessions_find(&call->server->sessions, call->caller, request->session_id, &session));
+        if (session->state == SESSION_RUNNING && session->goal == SESSION_TO_RUN) {
+            journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", request->command_exit->text,
+                        request->command_exit);
+            session_stop(session, "the command exited", false);
+        }
+    }
     return end_sessions(call, request->session_id, request->stop_all, false);
 }
 

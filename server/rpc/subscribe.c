@@ -3,7 +3,10 @@
 #include "server/rpc/methods.h"
 
 // Of SubscribeProfilerEvtResponse.
-enum { RESPONSE_ID = 2, HAS_MORE = 3 };
+enum {
+    RESPONSE_ID = 2,
+    HAS_MORE = 3
+};
 
 struct subscription {
     struct session_watcher watcher;

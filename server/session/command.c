@@ -9,14 +9,22 @@
 #include <sys/wait.h>
 
 #include "common/loop.h"
+#include "proto/command_exit.h"
 #include "proto/pb.h"
 #include "server/buffer/journal.h"
 
 #define GRACE_PERIOD (2 * NS_PER_S)
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-enum { STREAMS = 2, READ_SIZE = 64 * 1024, LAST_READS = 32 };
-enum { OUTPUT_FIELD_FD = 1, OUTPUT_FIELD_DATA = 2 };
+enum {
+    STREAMS = 2,
+    READ_SIZE = 64 * 1024,
+    LAST_READS = 32
+};
+enum {
+    OUTPUT_FIELD_FD = 1,
+    OUTPUT_FIELD_DATA = 2
+};
 
 struct command {
     struct command_options options;
@@ -309,12 +317,7 @@ bool command_terminate(struct command *command)
 
 void command_report_exit(const struct command *command, struct outbox *journal)
 {
-    Pb__JournalEntry details = PB__JOURNAL_ENTRY__INIT;
-    bool exited = command->exit.si_code == CLD_EXITED;
-    details.exit_code = exited ? command->exit.si_status : 0;
-    details.signal = exited ? 0 : command->exit.si_status;
-    details.failed = !command->terminated && command->exit.si_status != 0;
-    char text[512];
-    launch_describe_exit(command->argv.items[0], &command->exit, command->terminated, text, sizeof text);
-    journal_add(journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", text, &details);
+    struct command_exit exit;
+    command_exit_init(&exit, command->argv.items[0], &command->exit, command->terminated);
+    journal_add(journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", exit.text, &exit.entry);
 }

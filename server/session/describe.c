@@ -4,7 +4,9 @@
 #include "proto/message.h"
 #include "server/session/sessions.h"
 
-enum { PLUGIN_STATE_FIELD = 4 }; // Of SubscribeProfilerEvtResponse.
+enum {
+    PLUGIN_STATE_FIELD = 4
+}; // Of SubscribeProfilerEvtResponse.
 
 struct sonde_error *session_open_feed(const struct session *session, uint32_t data_field, struct feed *feed)
 {

@@ -350,8 +350,8 @@ static enum session_state while_stopping(struct session *session)
 }
 
 static enum session_state (*const states[])(struct session *session) = {
-    [SESSION_IDLE] = while_idle,           [SESSION_PREPARING] = while_preparing, [SESSION_READY] = while_ready,
-    [SESSION_STARTING] = while_starting,   [SESSION_LAUNCHING] = while_launching, [SESSION_RUNNING] = while_running,
+    [SESSION_IDLE] = while_idle,         [SESSION_PREPARING] = while_preparing, [SESSION_READY] = while_ready,
+    [SESSION_STARTING] = while_starting, [SESSION_LAUNCHING] = while_launching, [SESSION_RUNNING] = while_running,
     [SESSION_STOPPING] = while_stopping,
 };
 

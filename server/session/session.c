@@ -70,8 +70,8 @@ static struct sonde_error *create_slots(struct session *session)
     return create_outbox(session, (struct outbox_options){ RECORD_JOURNAL, JOURNAL_CAPACITY }, &session->journal);
 }
 
-struct sonde_error *session_create(struct sessions *table, const struct grant *grant, const Pb__CreateSessionRequest *request,
-                                   struct session **ret)
+struct sonde_error *session_create(struct sessions *table, const struct grant *grant,
+                                   const Pb__CreateSessionRequest *request, struct session **ret)
 {
     TRY(request_check(table, grant, request));
     AUTO(session) session = malloc(sizeof *session);

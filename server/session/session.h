@@ -89,8 +89,8 @@ struct session {
 };
 
 // Begins to prepare.
-struct sonde_error *session_create(struct sessions *table, const struct grant *grant, const Pb__CreateSessionRequest *request,
-                                   struct session **ret);
+struct sonde_error *session_create(struct sessions *table, const struct grant *grant,
+                                   const Pb__CreateSessionRequest *request, struct session **ret);
 
 // Frees it at once. Its plugins are abandoned if they have not ended.
 void session_destroy(struct session *session);
