@@ -1,0 +1,16 @@
+// The programs that stand in for a socket: a private sonded, and ssh.
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/lib/device.h"
+
+// The sonded that was installed or built with this program, or else the one on the PATH. Free the result.
+char *child_find_server(void);
+
+// Starts the program for a private or an ssh device, with a socket as its standard input and output.
+struct sonde_error *child_spawn(const struct sonde_device *device, const char *plugin_dir, pid_t *pid, int *fd);
+
+// After the socket has been closed: waits for the program. Gives an error if it failed in a way that explains the
+// end of the link.
+struct sonde_error *child_reap(const struct sonde_device *device, pid_t pid);

@@ -1,0 +1,412 @@
+#include "client/lib/recording.h"
+
+#include "common/loop.h"
+#include "common/random.h"
+#include "common/units.h"
+#include "proto/pb.h"
+
+enum {
+    DEFAULT_KEEP_ALIVE_MS = 60000
+};
+enum {
+    PLUGIN_DATA = 4,
+    OPENING = 1000,
+    SESSION_DATA = 1001
+}; // Of FetchDataResponse.
+
+#define FIRST_BACKOFF (10 * NS_PER_MS)
+#define LONGEST_BACKOFF (2 * NS_PER_S)
+// Keep-alives also measure the device's clock, which drifts.
+#define LONGEST_KEEP_PERIOD (10 * NS_PER_S)
+#define FAREWELL_TIME (10 * NS_PER_S)
+
+enum stage {
+    CREATING,
+    STARTING,
+    FETCHING,
+    DESTROYING,
+    ENDED
+};
+
+struct sonde_recording {
+    struct sonde_client *client;
+    const struct sonde_recording_callbacks *callbacks;
+    void *context;
+    Pb__CreateSessionRequest *request;
+    enum stage stage;
+    uint32_t session_id;
+    struct sonde_error *error;
+
+    struct sonde_tally tally;
+    bool has_opening;
+    bool ack_due, ack_open;
+    bool stop_wanted;
+    Pb__JournalEntry *command_exit;
+
+    struct event *resume, *keep, *finish;
+    uint64_t down_since; // 0 while the link is up.
+    uint64_t backoff;
+    uint32_t redials;
+
+    uint64_t clock_asked, best_round_trip;
+    uint64_t clock_offset; // The device's BOOTTIME minus ours.
+    bool knows_clock, knows_delay;
+    uint64_t delay;
+};
+
+static void call(struct sonde_recording *recording, const char *method, const ProtobufCMessage *request,
+                 sonde_response_callback *callback)
+{
+    struct sonde_error *err = sonde_client_call(recording->client, method, request, callback, recording);
+    if (err)
+        sonde_recording_abort(recording, err);
+}
+
+// The end.
+
+static void on_finish(evutil_socket_t fd, short what, void *argument)
+{
+    struct sonde_recording *recording = argument;
+    recording->stage = ENDED;
+    sonde_client_cancel(recording->client, recording);
+    recording->callbacks->ended(recording->context, TAKE(recording->error));
+}
+
+// If this fails, the keep-alive does the job.
+static void on_destroyed(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    sonde_error_destroy(err);
+    timer_set(recording->finish, 0);
+}
+
+static void wind_up(struct sonde_recording *recording)
+{
+    recording->stage = DESTROYING;
+    sonde_client_cancel(recording->client, recording);
+    event_del(recording->resume);
+    event_del(recording->keep);
+    Pb__DestroySessionRequest request = PB__DESTROY_SESSION_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    bool worth_trying = recording->session_id && !recording->down_since;
+    AUTO(sonde_error) err =
+        worth_trying ? sonde_client_call(recording->client, "DestroySession", &request.base, on_destroyed, recording)
+                     : NULL;
+    timer_set(recording->finish, worth_trying && !err ? FAREWELL_TIME : 0);
+}
+
+void sonde_recording_abort(struct sonde_recording *recording, struct sonde_error *err)
+{
+    if (recording->stage < DESTROYING) {
+        recording->error = err;
+        wind_up(recording);
+        return;
+    }
+    sonde_error_destroy(err);
+    if (recording->stage == DESTROYING)
+        timer_set(recording->finish, 0);
+}
+
+// A broken link.
+
+static bool may_come_back(const struct sonde_recording *recording, const struct sonde_error *err)
+{
+    struct sonde_link_info link = sonde_client_info(recording->client);
+    // A device that has never answered is more likely a mistake than an outage. On one machine, nothing but the
+    // server's death keeps a client out.
+    bool dead = link.device->transport == SONDE_PRIVATE ||
+                (link.device->transport == SONDE_UNIX && link.step == SONDE_STEP_PORT);
+    return err->code == SONDE_UNAVAILABLE && link.hello && !dead;
+}
+
+static void redial_later(struct sonde_recording *recording, struct sonde_error *err)
+{
+    uint64_t now = clock_boottime(), patience = recording->request->session_config->keep_alive_time * NS_PER_MS;
+    if (!recording->down_since) {
+        recording->down_since = now;
+        recording->backoff = FIRST_BACKOFF;
+        if (recording->callbacks->link_changed)
+            recording->callbacks->link_changed(recording->context, err);
+    }
+    if (now - recording->down_since > patience) {
+        sonde_recording_abort(recording, sonde_error_wrap(err, "gave up on the link after %s (see --keep-alive)",
+                                                          units_duration(patience).text));
+        return;
+    }
+    sonde_error_destroy(err);
+    sonde_client_cancel(recording->client, recording);
+    event_del(recording->keep);
+    // With jitter, so that a farm's devices do not all hear from us at once.
+    timer_set(recording->resume, recording->backoff / 2 + random_token() % recording->backoff);
+    recording->backoff = MIN(2 * recording->backoff, MIN(LONGEST_BACKOFF, patience / 8));
+}
+
+// Every response goes through here first. False if it was a failure, which has been dealt with.
+static bool succeeded(struct sonde_recording *recording, struct sonde_error *err)
+{
+    if (err && may_come_back(recording, err)) {
+        redial_later(recording, err);
+    } else if (err) {
+        // Without a link there is nobody to say goodbye to, and a restarted server has other sessions under our id.
+        if (err->code == SONDE_UNAVAILABLE || sonde_client_info(recording->client).step != SONDE_STEP_DONE ||
+            (err->code == SONDE_ABORTED && recording->stage == FETCHING))
+            recording->session_id = 0;
+        sonde_recording_abort(recording, err);
+    } else if (recording->down_since) {
+        recording->down_since = 0;
+        recording->redials++;
+        if (recording->callbacks->link_changed)
+            recording->callbacks->link_changed(recording->context, NULL);
+    }
+    return !err;
+}
+
+// The calls beside the stream. They fail when the session is ending, and then the stream has the last word.
+static bool side_call_succeeded(struct sonde_recording *recording, struct sonde_error *err)
+{
+    if (!err || err->code != SONDE_NOT_FOUND)
+        return succeeded(recording, err);
+    sonde_error_destroy(err);
+    return false;
+}
+
+static void on_side_call(void *recording, struct bytes body, bool end, struct sonde_error *err)
+{
+    side_call_succeeded(recording, err);
+}
+
+static void on_described(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    AUTO_PB(Pb__DescribeDeviceResponse) response = NULL;
+    if (!succeeded(recording, err ? err : message_unpack(&pb__describe_device_response__descriptor, body, &response)))
+        return;
+    // Behind a busy stream the answer is late, so only a quick one improves on what we know.
+    uint64_t round_trip = clock_boottime() - recording->clock_asked;
+    if (response->clocks && (!recording->knows_clock || round_trip < 2 * recording->best_round_trip)) {
+        recording->clock_offset = response->clocks->boottime - (recording->clock_asked + round_trip / 2);
+        recording->best_round_trip = recording->knows_clock ? MIN(recording->best_round_trip, round_trip) : round_trip;
+        recording->knows_clock = true;
+    }
+}
+
+static void keep_alive(evutil_socket_t fd, short what, void *argument)
+{
+    struct sonde_recording *recording = argument;
+    uint64_t period = recording->request->session_config->keep_alive_time * NS_PER_MS / 4;
+    timer_set(recording->keep, MIN(period, LONGEST_KEEP_PERIOD));
+    Pb__KeepSessionRequest request = PB__KEEP_SESSION_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    Pb__DescribeDeviceRequest describe = PB__DESCRIBE_DEVICE_REQUEST__INIT;
+    recording->clock_asked = clock_boottime();
+    call(recording, "DescribeDevice", &describe.base, on_described);
+    call(recording, "KeepSession", &request.base, on_side_call);
+}
+
+static void send_stop(struct sonde_recording *recording)
+{
+    Pb__StopSessionRequest request = PB__STOP_SESSION_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    request.command_exit = recording->command_exit;
+    call(recording, "StopSession", &request.base, on_side_call);
+}
+
+// The stream.
+
+static void on_acknowledged(void *argument, struct bytes body, bool end, struct sonde_error *err);
+
+// One at a time, so a fast stream is acknowledged once per round trip.
+static void acknowledge(struct sonde_recording *recording)
+{
+    if (recording->ack_open || !recording->ack_due || recording->stage != FETCHING)
+        return;
+    recording->ack_open = true;
+    recording->ack_due = false;
+    Pb__SourceCursor *cursors[SONDE_MAX_SOURCES];
+    Pb__AcknowledgeDataRequest request = PB__ACKNOWLEDGE_DATA_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    request.cursors = cursors;
+    request.n_cursors = sonde_tally_cursors(&recording->tally, cursors);
+    call(recording, "AcknowledgeData", &request.base, on_acknowledged);
+}
+
+static void on_acknowledged(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    recording->ack_open = false;
+    if (side_call_succeeded(recording, err))
+        acknowledge(recording);
+}
+
+static struct sonde_error *deliver(struct sonde_recording *recording, struct bytes response)
+{
+    uint64_t oldest = UINT64_MAX;
+    struct pb_reader reader = pb_read(response);
+    for (struct pb_field field; recording->stage == FETCHING && pb_next(&reader, &field);) {
+        if (field.number != PLUGIN_DATA && field.number != OPENING && field.number != SESSION_DATA)
+            continue;
+        struct sonde_record record = { .encoded = field.bytes };
+        if (!record_decode(field.bytes, &record.fields))
+            return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged record");
+        TRY(sonde_tally_add(&recording->tally, &record.fields, &record.source));
+        TRY(recording->callbacks->record(recording->context, &record));
+        recording->has_opening |= field.number == OPENING;
+        recording->ack_due |= record.fields.sequence != 0;
+        if (record.fields.sequence && field.number == PLUGIN_DATA)
+            oldest = MIN(oldest, record.fields.boottime);
+    }
+    if (reader.damaged)
+        return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged FetchDataResponse");
+    if (oldest != UINT64_MAX && recording->knows_clock) {
+        int64_t delay = (int64_t)(clock_boottime() + recording->clock_offset - oldest);
+        recording->delay = (uint64_t)MAX(delay, 0);
+        recording->knows_delay = true;
+    }
+    return recording->callbacks->commit ? recording->callbacks->commit(recording->context) : NULL;
+}
+
+static void on_data(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    if (!succeeded(recording, err))
+        return;
+    if ((err = deliver(recording, body)))
+        sonde_recording_abort(recording, err);
+    else if (end && recording->stage == FETCHING)
+        wind_up(recording);
+    else
+        acknowledge(recording);
+}
+
+static void send_fetch(struct sonde_recording *recording)
+{
+    Pb__SourceCursor *cursors[SONDE_MAX_SOURCES];
+    Pb__FetchDataRequest request = PB__FETCH_DATA_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    request.acknowledged = true;
+    request.skip_opening = recording->has_opening;
+    request.cursors = cursors;
+    request.n_cursors = sonde_tally_cursors(&recording->tally, cursors);
+    recording->ack_open = recording->ack_due = false;
+    call(recording, "FetchData", &request.base, on_data);
+    if (recording->stop_wanted && recording->stage == FETCHING)
+        send_stop(recording);
+}
+
+// The beginning.
+
+static void on_started(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    AUTO_PB(Pb__StartSessionResponse) response = NULL;
+    if (!succeeded(recording, err ? err : message_unpack(&pb__start_session_response__descriptor, body, &response)))
+        return;
+    recording->stage = FETCHING;
+    send_fetch(recording);
+    if (recording->callbacks->started && (err = recording->callbacks->started(recording->context, response)))
+        sonde_recording_abort(recording, err);
+}
+
+static void resume(evutil_socket_t fd, short what, void *argument);
+
+static void on_created(void *argument, struct bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    AUTO_PB(Pb__CreateSessionResponse) response = NULL;
+    if (!succeeded(recording, err ? err : message_unpack(&pb__create_session_response__descriptor, body, &response)))
+        return;
+    recording->session_id = response->session_id;
+    recording->stage = STARTING;
+    resume(-1, 0, recording);
+}
+
+// Makes the calls of the present stage. Each is safe to repeat.
+static void resume(evutil_socket_t fd, short what, void *argument)
+{
+    struct sonde_recording *recording = argument;
+    if (recording->stage == CREATING)
+        call(recording, "CreateSession", &recording->request->base, on_created);
+    else
+        keep_alive(-1, 0, recording);
+    Pb__StartSessionRequest start = PB__START_SESSION_REQUEST__INIT;
+    start.session_id = recording->session_id;
+    start.once = true;
+    if (recording->stage == STARTING)
+        call(recording, "StartSession", &start.base, on_started);
+    else if (recording->stage == FETCHING)
+        send_fetch(recording);
+}
+
+struct sonde_error *sonde_recording_create(struct sonde_client *client, const Pb__CreateSessionRequest *request,
+                                           const struct sonde_recording_callbacks *callbacks, void *context,
+                                           struct sonde_recording **ret)
+{
+    AUTO(sonde_recording) recording = malloc(sizeof *recording);
+    if (!recording)
+        return sonde_error_no_memory();
+    struct event_base *base = sonde_client_base(client);
+    *recording = (struct sonde_recording){
+        .client = client,
+        .callbacks = callbacks,
+        .context = context,
+        .resume = evtimer_new(base, resume, recording),
+        .keep = evtimer_new(base, keep_alive, recording),
+        .finish = evtimer_new(base, on_finish, recording),
+    };
+    if (!recording->resume || !recording->keep || !recording->finish)
+        return sonde_error_no_memory();
+
+    Pb__CreateSessionRequest online = *request;
+    Pb__ProfilerSessionConfig config = PB__PROFILER_SESSION_CONFIG__INIT;
+    if (request->session_config)
+        config = *request->session_config;
+    config.session_mode = PB__PROFILER_SESSION_CONFIG__MODE__ONLINE;
+    config.keep_alive_time = config.keep_alive_time ? config.keep_alive_time : DEFAULT_KEEP_ALIVE_MS;
+    online.session_config = &config;
+    online.token = random_token();
+    TRY(message_copy(&online.base, &recording->request));
+    timer_set(recording->resume, 0);
+    *ret = TAKE(recording);
+    return NULL;
+}
+
+void sonde_recording_destroy(struct sonde_recording *recording)
+{
+    if (!recording)
+        return;
+    sonde_client_cancel(recording->client, recording);
+    event_destroy(recording->finish);
+    event_destroy(recording->keep);
+    event_destroy(recording->resume);
+    message_destroy(recording->command_exit);
+    sonde_tally_deinit(&recording->tally);
+    sonde_error_destroy(recording->error);
+    message_destroy(recording->request);
+    free(recording);
+}
+
+void sonde_recording_stop(struct sonde_recording *recording, const Pb__JournalEntry *command_exit)
+{
+    if (recording->stop_wanted || recording->stage > FETCHING)
+        return;
+    recording->stop_wanted = true;
+    struct sonde_error *err = command_exit ? message_copy(&command_exit->base, &recording->command_exit) : NULL;
+    if (!err && recording->stage < FETCHING)
+        err = sonde_error_create(SONDE_CANCELLED, "stopped before the recording had begun");
+    if (err)
+        sonde_recording_abort(recording, err);
+    else if (!evtimer_pending(recording->resume, NULL))
+        send_stop(recording);
+}
+
+struct sonde_progress sonde_recording_progress(const struct sonde_recording *recording)
+{
+    return (struct sonde_progress){
+        .tally = &recording->tally,
+        .session_id = recording->session_id,
+        .delay = recording->delay,
+        .knows_delay = recording->knows_delay,
+        .redials = recording->redials,
+        .link_is_down = recording->down_since != 0,
+    };
+}
