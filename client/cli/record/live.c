@@ -1,0 +1,269 @@
+#include "client/cli/record/live.h"
+
+#include <errno.h>
+
+#include "client/cli/record/status_line.h"
+#include "client/lib/trace_file.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/loop.h"
+#include "common/units.h"
+
+#define TICK (200 * NS_PER_MS)
+// After Ctrl-C: how long a dead link is waited for, and how long a command that has got it too may take to exit.
+#define LINK_PATIENCE (3 * NS_PER_S)
+#define COMMAND_PATIENCE (2 * NS_PER_S)
+// A terminal and a parent may both pass on one Ctrl-C.
+#define SAME_SIGNAL (200 * NS_PER_MS)
+
+static const int watched_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
+
+struct live {
+    struct remote *remote;
+    const Pb__CreateSessionRequest *request;
+    const char *path;
+    struct local_command *command;
+    struct sonde_trace_file *file;
+    struct sonde_recording *recording;
+    struct status_line status;
+    struct event *tick, *signals[COUNT_OF(watched_signals)];
+
+    int signal_number; // The first that asked us to stop.
+    uint64_t signalled_at;
+    bool failed_here; // The error is this machine's, and not the device's.
+    bool source_failed, stopped_early, command_failed;
+    struct sonde_error *error;
+};
+
+static void live_deinit(struct live *live)
+{
+    for (size_t i = 0; i < COUNT_OF(live->signals); i++)
+        event_destroy(TAKE(live->signals[i]));
+    event_destroy(TAKE(live->tick));
+    sonde_recording_destroy(TAKE(live->recording));
+    sonde_trace_file_destroy(TAKE(live->file));
+}
+
+static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
+{
+    live->failed_here |= err != NULL;
+    return err;
+}
+
+static void stop_if_command_exited(struct live *live)
+{
+    if (local_command_has_exited(live->command))
+        sonde_recording_stop(live->recording, &live->command->exit.entry);
+}
+
+static struct sonde_error *on_started(void *argument, const Pb__StartSessionResponse *response)
+{
+    struct live *live = argument;
+    // A local command has the terminal to itself.
+    bool has_command = live->command->launch.pid;
+    status_line_begin(&live->status, !has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO)));
+    timer_set(live->tick, TICK);
+    if (has_command)
+        return own_error(live, local_command_release(live->command, response));
+    const Pb__SessionTarget *target = live->request->target;
+    bool ends_by_itself = live->request->session_config->sample_duration || (target && target->launch);
+    log_info("recording %s into %s%s", remote_label(live->remote), live->path, ends_by_itself ? "" : "; Ctrl-C stops");
+    return NULL;
+}
+
+static struct sonde_error *show_journal_entry(struct live *live, struct bytes payload)
+{
+    AUTO_PB(Pb__JournalEntry) entry = NULL;
+    TRY(message_unpack(&pb__journal_entry__descriptor, payload, &entry));
+    status_line_erase(&live->status);
+    if (entry->kind == PB__JOURNAL_ENTRY__KIND__NOTE) {
+        log_info("note: %s: %s", entry->source, entry->text);
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__TRIGGER) {
+        log_info("trigger: %s: %s", entry->source, entry->text);
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED) {
+        log_error("%s failed: %s", entry->source, entry->text);
+        live->source_failed = true;
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED && entry->failed && !live->command->running) {
+        log_error("%s", entry->text);
+        live->command_failed = true;
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && entry->failed) {
+        log_warning("the session ended early: %s", entry->text);
+        live->stopped_early = true;
+    }
+    return NULL;
+}
+
+static struct sonde_error *pass_on_output(struct live *live, struct bytes payload)
+{
+    AUTO_PB(Pb__CommandOutput) output = NULL;
+    TRY(message_unpack(&pb__command_output__descriptor, payload, &output));
+    int fd = output->fd == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+    status_line_erase(&live->status);
+    if (output->data.len && (fd == STDERR_FILENO || isatty(fd)))
+        live->status.mid_line = output->data.data[output->data.len - 1] != '\n';
+    // A reader such as `head` may leave early. That is no reason to lose the trace.
+    if (!file_write_all(fd, output->data.data, output->data.len) && errno != EPIPE)
+        return own_error(live, sonde_error_errno("write the command's output"));
+    return NULL;
+}
+
+static struct sonde_error *on_record(void *argument, const struct sonde_record *record)
+{
+    struct live *live = argument;
+    if (bytes_equal_string(record->fields.name, RECORD_JOURNAL))
+        TRY(show_journal_entry(live, record->fields.payload));
+    else if (bytes_equal_string(record->fields.name, RECORD_OUTPUT))
+        TRY(pass_on_output(live, record->fields.payload));
+    else
+        status_line_observe(&live->status, &record->fields);
+    return sonde_trace_file_add(live->file, record);
+}
+
+static struct sonde_error *on_commit(void *argument)
+{
+    struct live *live = argument;
+    struct sonde_error *err = own_error(live, sonde_trace_file_commit(live->file));
+    return err && err->code == SONDE_RESOURCE_EXHAUSTED ? sonde_error_hint(err, "free some space, or choose another -o")
+                                                        : err;
+}
+
+static void on_link_changed(void *argument, const struct sonde_error *reason)
+{
+    struct live *live = argument;
+    status_line_erase(&live->status);
+    // The summary counts the rest.
+    if (reason && sonde_recording_progress(live->recording).redials < 3)
+        log_warning("lost the link (%s); redialling", reason->message);
+}
+
+static void on_ended(void *argument, struct sonde_error *err)
+{
+    struct live *live = argument;
+    live->error = live->failed_here ? err : remote_blame(live->remote, err);
+    event_base_loopbreak(live->remote->base);
+}
+
+static const struct sonde_recording_callbacks callbacks = {
+    .started = on_started,
+    .record = on_record,
+    .commit = on_commit,
+    .link_changed = on_link_changed,
+    .ended = on_ended,
+};
+
+static void on_tick(evutil_socket_t fd, short what, void *argument)
+{
+    struct live *live = argument;
+    struct sonde_progress progress = sonde_recording_progress(live->recording);
+    status_line_show(&live->status, &progress, sonde_trace_file_size(live->file));
+    if (live->signal_number && progress.link_is_down && clock_boottime() - live->signalled_at > LINK_PATIENCE)
+        sonde_recording_abort(live->recording,
+                              sonde_error_create(SONDE_UNAVAILABLE, "stopped while the link was down"));
+}
+
+static void on_signal(evutil_socket_t signal_number, short what, void *argument)
+{
+    struct live *live = argument;
+    if (signal_number == SIGCHLD) {
+        stop_if_command_exited(live);
+    } else if (!live->signal_number) {
+        live->signal_number = signal_number;
+        live->signalled_at = clock_boottime();
+        sonde_recording_stop(live->recording, NULL);
+    } else if (clock_boottime() - live->signalled_at > SAME_SIGNAL) {
+        sonde_recording_abort(live->recording,
+                              own_error(live, sonde_error_create(SONDE_CANCELLED, "did not wait for the rest")));
+    }
+}
+
+static struct sonde_error *set_up(struct live *live)
+{
+    struct event_base *base = live->remote->base;
+    // Both come back as errors of write(). The command was forked before, and keeps what it inherited.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(watched_signals); i++) {
+        // nohup is to be respected.
+        struct sigaction present;
+        if (watched_signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler == SIG_IGN)
+            continue;
+        if (!(live->signals[i] = evsignal_new(base, watched_signals[i], on_signal, live)))
+            return sonde_error_no_memory();
+        event_add(live->signals[i], NULL);
+    }
+    if (!(live->tick = event_new(base, -1, EV_PERSIST, on_tick, live)))
+        return sonde_error_no_memory();
+    TRY(sonde_trace_file_create(live->path, &live->file));
+    return sonde_recording_create(live->remote->client, live->request, &callbacks, live, &live->recording);
+}
+
+static void sum_up(const struct live *live)
+{
+    struct sonde_progress progress = sonde_recording_progress(live->recording);
+    VEC_EACH(source, &progress.tally->sources) {
+        uint64_t lost = source->produced - source->delivered;
+        if (lost && strcmp(source->cursor.source, RECORD_OUTPUT) == 0)
+            log_warning("%s of the command's output came faster than the link, and were lost", units_size(lost).text);
+        else if (lost)
+            log_warning("%s lost %s of %s events; a larger --buffer bridges a slow or broken link",
+                        source->cursor.source, units_count(lost).text, units_count(source->produced).text);
+    }
+    SCOPED(buf) redials = { 0 };
+    if (progress.redials)
+        buf_printf(&redials, "; the link broke %u time%s", progress.redials, progress.redials == 1 ? "" : "s");
+    if (live->error)
+        log_info("kept what had arrived in %s (%s)", live->path, units_size(sonde_trace_file_size(live->file)).text);
+    else
+        log_info("wrote %s: %s, %s, %s events, %s lost%s", live->path,
+                 units_duration(sonde_trace_file_duration(live->file)).text,
+                 units_size(sonde_trace_file_size(live->file)).text,
+                 units_count(sonde_tally_delivered(progress.tally)).text,
+                 units_count(sonde_tally_lost(progress.tally)).text, buf_string(&redials));
+}
+
+// A command ends with a recording that the user has ended. It does not pay for one that has failed.
+static void settle_command(struct live *live, bool failed)
+{
+    struct local_command *command = live->command;
+    if (!command->running)
+        return;
+    if (live->signal_number || !failed) {
+        local_command_end(command, live->signal_number == SIGINT ? COMMAND_PATIENCE : 0);
+    } else if (!local_command_has_exited(command)) {
+        log_info("%s runs on", command->argv[0]);
+        for (size_t i = 0; i < COUNT_OF(live->signals); i++)
+            event_destroy(TAKE(live->signals[i]));
+        local_command_wait(command);
+    }
+    live->command_failed = command->exit.entry.failed && !live->signal_number;
+    if (live->command_failed)
+        log_error("%s", command->exit.text);
+}
+
+int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, const char *path,
+                struct local_command *command)
+{
+    SCOPED(live) live = { .remote = remote, .request = request, .path = path, .command = command };
+    struct sonde_error *err = set_up(&live);
+    if (err)
+        return cli_fail(err);
+    event_base_dispatch(remote->base);
+    status_line_erase(&live.status);
+
+    err = sonde_trace_file_finish(live.file);
+    if (!live.error)
+        live.error = TAKE(err);
+    sonde_error_destroy(err);
+    if (live.error)
+        log_error("%s", live.error->message);
+    if (sonde_trace_file_size(live.file))
+        sum_up(&live);
+
+    // A recording without an end of its own has done its job, whoever stops it.
+    bool had_an_end =
+        request->session_config->sample_duration || command->running || (request->target && request->target->launch);
+    bool failed = live.error || live.source_failed || (live.stopped_early && had_an_end);
+    sonde_error_destroy(live.error);
+    settle_command(&live, failed);
+    return failed ? EXIT_FAILED : live.command_failed ? EXIT_COMMAND_FAILED : EXIT_DONE;
+}

@@ -1,0 +1,206 @@
+#include "client/cli/record/options.h"
+
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/units.h"
+
+enum {
+    PID = 256,
+    PROCESS,
+    WAIT,
+    CWD,
+    ENV,
+    NAME,
+    KEEP_ALIVE,
+    BUFFER
+};
+
+static const struct option own_options[] = {
+    REMOTE_OPTIONS,
+    { "pid", required_argument, NULL, PID },
+    { "process", required_argument, NULL, PROCESS },
+    { "wait", no_argument, NULL, WAIT },
+    { "cwd", required_argument, NULL, CWD },
+    { "env", required_argument, NULL, ENV },
+    { "name", required_argument, NULL, NAME },
+    { "keep-alive", required_argument, NULL, KEEP_ALIVE },
+    { "buffer", required_argument, NULL, BUFFER },
+    { "config", required_argument, NULL, 'c' },
+    { "out", required_argument, NULL, 'o' },
+    { "time", required_argument, NULL, 't' },
+    { "start", no_argument, NULL, 's' },
+    { "kill", no_argument, NULL, 'k' },
+    { "list", no_argument, NULL, 'l' },
+    { "getport", no_argument, NULL, 'q' },
+    { 0 },
+};
+
+void record_options_print_help(void)
+{
+    fputs("usage: sonde record [DEVICE] [TARGET] [SOURCES] [OPTION...] [-- COMMAND...]\n"
+          "\n"
+          "Records until the time is up, the command or the processes exit, or Ctrl-C.\n"
+          "\n" REMOTE_HELP "\n"
+          "Target (default: the whole system):\n"
+          "  --pid N               a running process; may repeat\n"
+          "  --process NAME        every process of that name, across restarts; may repeat\n"
+          "  --wait                the name need not be running yet\n"
+          "  -- COMMAND...         launch this, once every source is ready\n"
+          "  --cwd DIR, --env K=V  its folder, and a variable for it\n"
+          "\n",
+          stdout);
+    sources_print_help();
+    fputs("  -c, --config FILE     plugins from a hiprofiler text config; - is standard input\n"
+          "\n"
+          "Options:\n"
+          "  -o, --out FILE        the trace (default: sonde.htrace)\n"
+          "  -t, --time SECONDS    stop after that long\n"
+          "  --name NAME           the session's name\n"
+          "  --buffer SIZE         the ring of each source on the device\n"
+          "  --keep-alive T        how long the session survives without us (default: 1m)\n"
+          "\n"
+          "As in hiprofiler_cmd:\n"
+          "  -s, --start           first start a background server of your own\n"
+          "  -k, --kill            afterwards stop that server\n"
+          "  -l, --list            print the device's plugins as protobuf text\n"
+          "  -q, --getport         print where the server is\n",
+          stdout);
+}
+
+#define invalid(...) sonde_error_create(SONDE_INVALID_ARGUMENT, __VA_ARGS__)
+
+static struct sonde_error *parse_milliseconds(const char *text, uint64_t least, uint64_t most, uint32_t *ret)
+{
+    uint64_t ns;
+    TRY(units_parse_duration(text, &ns));
+    if (ns < least || ns > most)
+        return invalid("it must be from %s to %s", units_duration(least).text, units_duration(most).text);
+    *ret = (uint32_t)(ns / NS_PER_MS);
+    return NULL;
+}
+
+// Seconds, as in hiprofiler_cmd, unless it has a unit.
+static struct sonde_error *parse_time(const char *text, uint32_t *ret)
+{
+    char with_unit[64];
+    bool bare = *text && !text[strspn(text, "0123456789.")];
+    snprintf(with_unit, sizeof with_unit, "%s%s", text, bare ? "s" : "");
+    return parse_milliseconds(with_unit, NS_PER_MS, UINT32_MAX * NS_PER_MS, ret);
+}
+
+static struct sonde_error *parse_pids(const char *text, struct plan *plan)
+{
+    for (const char *next = text;; next += strcspn(next, ",") + 1) {
+        char word[32];
+        uint64_t pid;
+        snprintf(word, sizeof word, "%.*s", (int)strcspn(next, ","), next);
+        TRY(sonde_error_hint(units_parse_count(word, 1, INT32_MAX, &pid), "--process takes a name"));
+        if (!vec_push(&plan->pids, (int32_t)pid))
+            return sonde_error_no_memory();
+        if (!strchr(next, ','))
+            return NULL;
+    }
+}
+
+static struct sonde_error *parse_buffer(const char *text, struct plan *plan)
+{
+    uint64_t size;
+    TRY(units_parse_size(text, &size));
+    if (size < 4 * KIB || size > 512 * MIB)
+        return invalid("it must be from 4K to 512M");
+    plan->ring_size = (size_t)size;
+    return NULL;
+}
+
+static struct sonde_error *take_recording_option(struct record_options *options, int option, char *value)
+{
+    struct plan *plan = &options->plan;
+    options->asks_to_record = true;
+    switch (option) {
+    case PID:
+        return parse_pids(value, plan);
+    case PROCESS:
+        return vec_push(&plan->process_names, value) ? NULL : sonde_error_no_memory();
+    case WAIT:
+        plan->target.wait = true;
+        return NULL;
+    case CWD:
+        plan->launch.cwd = binary_of_bytes(bytes_of_string(value));
+        return NULL;
+    case ENV:
+        if (*value == '=' || !strchr(value, '='))
+            return invalid("'%s' is not of the form NAME=value", value);
+        return vec_push(&plan->env, binary_of_bytes(bytes_of_string(value))) ? NULL : sonde_error_no_memory();
+    case NAME:
+        options->name = value;
+        return NULL;
+    case KEEP_ALIVE:
+        return parse_milliseconds(value, NS_PER_S, 3600 * NS_PER_S, &options->keep_alive_ms);
+    case BUFFER:
+        return parse_buffer(value, plan);
+    case 'c':
+        options->config_path = value;
+        return NULL;
+    case 'o':
+        options->output = value;
+        return strcmp(value, "-") == 0 ? invalid("a trace's header is rewritten as it grows; give a file") : NULL;
+    case 't':
+        return parse_time(value, &options->duration_ms);
+    default:
+        return sources_take_option(&options->sources, option, value);
+    }
+}
+
+static struct sonde_error *take_option(struct record_options *options, int option, char *value)
+{
+    if (option == 's')
+        options->start_server = true;
+    else if (option == 'k')
+        options->kill_server = true;
+    else if (option == 'l')
+        options->list_plugins = true;
+    else if (option == 'q')
+        options->print_port = true;
+    else if (!remote_take_option(&options->remote, option, value))
+        return take_recording_option(options, option, value);
+    return NULL;
+}
+
+static const char *name_of(const struct option *all, int number)
+{
+    while (all->name && all->val != number)
+        all++;
+    return all->name;
+}
+
+struct sonde_error *record_options_parse(int argc, char **argv, struct record_options *options)
+{
+    struct plan *plan = &options->plan;
+    plan_init(plan);
+    TRY(sources_init(&options->sources, own_options));
+    const struct option *all = options->sources.options.items;
+    for (int option; (option = cli_next_option(argc, argv, "+c:o:t:sklq", all)) != -1;)
+        TRY(sonde_error_wrap(take_option(options, option, optarg), "--%s", name_of(all, option)));
+
+    if (optind < argc) {
+        options->command = argv + optind;
+        options->asks_to_record = true;
+    }
+    for (int i = optind; i < argc; i++)
+        if (!vec_push(&plan->argv, binary_of_bytes(bytes_of_string(argv[i]))))
+            return sonde_error_no_memory();
+    if (!options->command && (plan->env.count || plan->launch.cwd.data))
+        return invalid("--cwd and --env are for a command, which goes behind --");
+    if (plan->target.wait && !plan->process_names.count)
+        return invalid("--wait needs a --process to wait for");
+    return NULL;
+}
+
+void record_options_deinit(struct record_options *options)
+{
+    plan_deinit(&options->plan);
+    sources_deinit(&options->sources);
+    remote_deinit(&options->remote);
+}

@@ -1,0 +1,23 @@
+// The command line of `sonde record`.
+#pragma once
+
+#include "client/cli/record/sources.h"
+#include "client/cli/remote.h"
+
+struct record_options {
+    struct remote remote;
+    struct sources sources;
+    struct plan plan; // With the targets. The rest below is applied once the config is read.
+
+    const char *config_path, *output, *name; // NULL if not given, as is `command`.
+    char **command;
+    uint32_t duration_ms, keep_alive_ms;
+    bool start_server, kill_server, list_plugins, print_port;
+    bool asks_to_record; // Something was given that only a recording has a use for.
+};
+
+// Errors are those of usage.
+struct sonde_error *record_options_parse(int argc, char **argv, struct record_options *options);
+void record_options_deinit(struct record_options *options);
+
+void record_options_print_help(void);

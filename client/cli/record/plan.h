@@ -1,0 +1,38 @@
+// A CreateSessionRequest in the making: what a config file says, and what flags add to it.
+#pragma once
+
+#include "common/vec.h"
+#include "proto/message.h"
+#include "proto/service.pb-c.h"
+
+struct plan {
+    Pb__CreateSessionRequest *from_file; // May be NULL.
+    Pb__ProfilerSessionConfig session;   // Starts as the file's.
+    Pb__SessionTarget target;            // Its arrays are filled in by plan_request().
+    Pb__LaunchCommand launch;
+
+    VEC(int32_t) pids;
+    VEC(char *) process_names;
+    VEC(ProtobufCBinaryData) argv, env;
+    VEC(Pb__ProfilerPluginConfig *) added; // By flags.
+    bool optional;    // Plugins that are added now are from the default set: one that cannot start is skipped.
+    size_t ring_size; // For every plugin. 0 leaves it to the file, and then to the device.
+};
+
+void plan_init(struct plan *plan);
+void plan_deinit(struct plan *plan);
+
+// Takes `request` over. Call it before anything is set in `session`.
+void plan_use_file(struct plan *plan, Pb__CreateSessionRequest *request);
+
+// Whether the command line names a process or a command.
+bool plan_has_target(const struct plan *plan);
+
+size_t plan_plugin_count(const struct plan *plan);
+
+// `interval` is in nanoseconds. A plugin that the file configures stays as it is there.
+struct sonde_error *plan_add_plugin(struct plan *plan, const char *name, uint64_t interval,
+                                    const ProtobufCMessage *config);
+
+// The command is launched by the device unless `held_pid` is set. Free the result with message_destroy().
+struct sonde_error *plan_request(const struct plan *plan, int32_t held_pid, Pb__CreateSessionRequest **ret);

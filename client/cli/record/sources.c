@@ -1,0 +1,74 @@
+#include "client/cli/record/sources.h"
+
+#include <stdio.h>
+
+extern const struct source_family stats_family;
+
+static const struct source_family *const families[] = {
+    &stats_family,
+};
+
+enum {
+    FIRST_OPTION = 0x2000,
+    OPTIONS_PER_FAMILY = 64
+};
+
+struct sonde_error *sources_init(struct sources *sources, const struct option *own)
+{
+    bool added = true;
+    for (; own->name; own++)
+        added &= vec_push(&sources->options, *own);
+    for (size_t i = 0; added && i < COUNT_OF(families); i++) {
+        for (const struct option *option = families[i]->options; option->name; option++) {
+            int number = FIRST_OPTION + (int)i * OPTIONS_PER_FAMILY + option->val;
+            added &= vec_push(&sources->options, (struct option){ option->name, option->has_arg, NULL, number });
+        }
+        struct source_choice *choice = vec_add(&sources->choices);
+        added &= choice && (choice->state = calloc(1, MAX(families[i]->state_size, 1)));
+    }
+    return added && vec_add(&sources->options) ? NULL : sonde_error_no_memory();
+}
+
+void sources_deinit(struct sources *sources)
+{
+    for (size_t i = 0; i < sources->choices.count; i++) {
+        void *state = sources->choices.items[i].state;
+        if (state && families[i]->deinit)
+            families[i]->deinit(state);
+        free(state);
+    }
+    vec_deinit(&sources->choices);
+    vec_deinit(&sources->options);
+}
+
+struct sonde_error *sources_take_option(struct sources *sources, int option, const char *value)
+{
+    size_t family = (size_t)(option - FIRST_OPTION) / OPTIONS_PER_FAMILY;
+    struct source_choice *choice = &sources->choices.items[family];
+    choice->chosen = true;
+    return families[family]->take_option(choice->state, (option - FIRST_OPTION) % OPTIONS_PER_FAMILY, value);
+}
+
+bool sources_any_chosen(const struct sources *sources)
+{
+    VEC_EACH(choice, &sources->choices)
+        if (choice->chosen)
+            return true;
+    return false;
+}
+
+struct sonde_error *sources_add_plugins(struct sources *sources, struct plan *plan)
+{
+    plan->optional = !sources_any_chosen(sources) && !plan_plugin_count(plan);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (plan->optional ? families[i]->by_default : sources->choices.items[i].chosen)
+            TRY(families[i]->add_plugins(sources->choices.items[i].state, plan));
+    return NULL;
+}
+
+void sources_print_help(void)
+{
+    fputs("Sources (default: those marked *, as far as the device can):\n", stdout);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        fputs(families[i]->help, stdout);
+}

@@ -1,0 +1,60 @@
+// What the commands that talk to a device share: its options, and the connection.
+#pragma once
+
+#include "client/cli/cli.h"
+#include "client/lib/client.h"
+
+// A command numbers its own long options below these.
+enum {
+    OPTION_DEVICE = 0x1000,
+    OPTION_CERTS,
+    OPTION_COMPRESS,
+    OPTION_PLUGIN_DIR
+};
+
+// clang-format off
+#define REMOTE_OPTIONS                                                                                                 \
+    { "device", required_argument, NULL, OPTION_DEVICE },                                                              \
+    { "certs", required_argument, NULL, OPTION_CERTS },                                                                \
+    { "compress", required_argument, NULL, OPTION_COMPRESS },                                                          \
+    { "plugin-dir", required_argument, NULL, OPTION_PLUGIN_DIR }
+// clang-format on
+
+#define REMOTE_HELP                                                                                                    \
+    "Device (default: SONDE_DEVICE, or else this machine):\n"                                                          \
+    "  --device DEVICE       [NAME@]HOST[:PORT], unix:PATH or ssh://HOST\n"                                            \
+    "  --certs DIR           a folder from 'sonde certs client' (default: SONDE_CERTS)\n"                              \
+    "  --compress zstd|none  on the link (default: zstd, unless the device is this machine)\n"                         \
+    "  --plugin-dir DIR      more plugins, when the device is this machine\n"
+
+struct remote {
+    struct sonde_client_options options;
+    char *owned_device;
+    struct event_base *base;
+    struct sonde_client *client;
+};
+
+// Takes one of REMOTE_OPTIONS, and exits if its value is wrong. False for any other option.
+bool remote_take_option(struct remote *remote, int option, const char *value);
+
+// Whether --device or a default names one. Otherwise it is this machine.
+bool remote_is_named(struct remote *remote);
+
+// If no device is named and the server of `sonde record -s` is running, makes that the device.
+void remote_prefer_own_server(struct remote *remote);
+
+// Makes `base` and `client`. The first call dials.
+struct sonde_error *remote_open(struct remote *remote);
+
+void remote_deinit(struct remote *remote);
+
+const char *remote_label(const struct remote *remote);
+
+// A call that waits. `ret` is as for message_unpack(), or NULL. Errors name the device.
+struct sonde_error *remote_call(struct remote *remote, const char *method, const ProtobufCMessage *request,
+                                const ProtobufCMessageDescriptor *response_type, void *ret);
+
+struct sonde_error *remote_capabilities(struct remote *remote, Pb__GetCapabilitiesResponse **ret);
+
+// Puts the device's name in front of an error, unless it is this machine.
+struct sonde_error *remote_blame(const struct remote *remote, struct sonde_error *err);
