@@ -4,14 +4,18 @@
 
 #include "common/base.h"
 #include "proto/cpu.pb-c.h"
+#include "proto/diskio.pb-c.h"
 #include "proto/memory.pb-c.h"
+#include "proto/network.pb-c.h"
+#include "proto/process.pb-c.h"
 
 static const struct {
     const char *plugin_name;
     const ProtobufCMessageDescriptor *config;
 } schemas[] = {
-    { "cpu-plugin", &pb__cpu_config__descriptor },
-    { "memory-plugin", &pb__memory_config__descriptor },
+    { "cpu-plugin", &pb__cpu_config__descriptor },         { "diskio-plugin", &pb__diskio_config__descriptor },
+    { "memory-plugin", &pb__memory_config__descriptor },   { "network-plugin", &pb__network_config__descriptor },
+    { "process-plugin", &pb__process_config__descriptor },
 };
 
 const ProtobufCMessageDescriptor *plugin_config_schema(const char *plugin_name)
