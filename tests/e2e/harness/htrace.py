@@ -88,7 +88,8 @@ class Trace:
             assert self.accounts[source].ended, f"{source} was cut"
         offset = header.clocks.realtime - header.clocks.boottime
         for record in self.records:
-            if record.boottime and record.clock_id == record.CLOCKID_REALTIME:
+            is_unstamped = record.name.startswith("sonde-") and not record.tv_sec  # Bookkeeping has only `boottime`.
+            if record.boottime and record.clock_id == record.CLOCKID_REALTIME and not is_unstamped:
                 assert record.tv_sec * 10**9 + record.tv_nsec == record.boottime + offset, "REALTIME is not frozen"
         return self
 
