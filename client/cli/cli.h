@@ -19,7 +19,7 @@ struct command {
     const char *name;
     const char *summary;
     const char *help;
-    void (*print_help)(void); // In place of `help`, if it is not one constant.
+    void (*print_help)(void);          // In place of `help`, if it is not one constant.
     int (*run)(int argc, char **argv); // argv[0] is the command's name. Gives an exit status.
 };
 
@@ -31,5 +31,5 @@ int cli_next_option(int argc, char **argv, const char *short_options, const stru
 // These print one line to stderr and give the exit status. They consume `err`; with NULL they give EXIT_DONE.
 int cli_fail(struct sonde_error *err);
 int cli_usage_error(struct sonde_error *err);
-int cli_bad_input(struct sonde_error *err); // A fault in a file that the user has written: usage, without the pointer to --help.
+int cli_bad_input(struct sonde_error *err); // In a file that the user has written: usage, with no pointer to --help.
 int cli_usage(const char *format, ...) PRINTF_LIKE(1);

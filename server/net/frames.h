@@ -4,8 +4,8 @@
 #include "server/net/connection.h"
 
 // As link callbacks.
-size_t frames_receive(void *connection, struct bytes input);
-void frames_drained(void *connection);
+size_t frames_receive(void *argument, struct bytes input);
+void frames_drained(void *argument);
 
 void frames_cancel_calls(struct connection *connection);
 

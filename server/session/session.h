@@ -114,7 +114,7 @@ static inline bool session_has_stopped(const struct session *session)
 }
 
 // lifecycle.c: the callback of `step`.
-void session_step(evutil_socket_t fd, short what, void *session);
+void session_step(evutil_socket_t fd, short what, void *argument);
 
 // describe.c
 
