@@ -5,10 +5,12 @@ schemas = [
   'memory',
   'native_hook',
   'network',
+  'perf',
   'process',
   'service',
   'sonde',
   'sonded',
+  'stack',
 ]
 schema_files = []
 schema_outputs = []

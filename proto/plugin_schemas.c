@@ -7,15 +7,22 @@
 #include "proto/diskio.pb-c.h"
 #include "proto/memory.pb-c.h"
 #include "proto/network.pb-c.h"
+#include "proto/perf.pb-c.h"
 #include "proto/process.pb-c.h"
 
 static const struct {
     const char *plugin_name;
     const ProtobufCMessageDescriptor *config;
 } schemas[] = {
-    { "cpu-plugin", &pb__cpu_config__descriptor },         { "diskio-plugin", &pb__diskio_config__descriptor },
-    { "memory-plugin", &pb__memory_config__descriptor },   { "network-plugin", &pb__network_config__descriptor },
+    // clang-format off
+    { "cpu-plugin", &pb__cpu_config__descriptor },
+    { "diskio-plugin", &pb__diskio_config__descriptor },
+    { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor },
+    { "memory-plugin", &pb__memory_config__descriptor },
+    { "network-plugin", &pb__network_config__descriptor },
+    { "perf-plugin", &pb__perf_config__descriptor },
     { "process-plugin", &pb__process_config__descriptor },
+    // clang-format on
 };
 
 const ProtobufCMessageDescriptor *plugin_config_schema(const char *plugin_name)
