@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <mbedtls/chachapoly.h>
 #include <mbedtls/gcm.h>
 #include <mbedtls/oid.h>
@@ -16,7 +17,7 @@
 #define CHACHA_SUITES                                                                                                  \
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, MBEDTLS_TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256
 
-// By number, because mbedTLS 2.28 has no names for them. It skips the suites that it lacks.
+// By number, because mbedTLS 2.28 has no names for them.
 enum {
     TLS13_AES_128_GCM = 0x1301,
     TLS13_AES_256_GCM = 0x1302,
@@ -93,6 +94,16 @@ static struct sonde_error *load_files(struct tls_context *context, const struct 
     return NULL;
 }
 
+// mbedTLS fails a handshake in which both ends list a suite that it lacks, as 2.28 does those of TLS 1.3.
+static void choose_suites(struct tls_context *context, const int *wanted)
+{
+    static_assert(sizeof gcm_first <= sizeof context->suites, "the list must fit");
+    for (size_t count = 0; *wanted; wanted++)
+        if (mbedtls_ssl_ciphersuite_from_id(*wanted))
+            context->suites[count++] = *wanted;
+    mbedtls_ssl_conf_ciphersuites(&context->config, context->suites);
+}
+
 static struct sonde_error *configure(struct tls_context *context)
 {
     mbedtls_ssl_config *config = &context->config;
@@ -109,7 +120,7 @@ static struct sonde_error *configure(struct tls_context *context)
     mbedtls_ssl_conf_authmode(config, MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(config, &context->ca, NULL);
     // The device's order decides, and it is the end with little processor to spare.
-    mbedtls_ssl_conf_ciphersuites(config, context->is_device && chacha_is_faster() ? chacha_first : gcm_first);
+    choose_suites(context, context->is_device && chacha_is_faster() ? chacha_first : gcm_first);
     return NULL;
 }
 

@@ -20,6 +20,7 @@ struct tls_context {
     mbedtls_x509_crt ca, certificate;
     mbedtls_pk_context key;
     mbedtls_ssl_config config;
+    int suites[10]; // Ends with 0.
 };
 
 // Why a handshake failed.
