@@ -18,7 +18,7 @@ struct delivery {
 // Every function is optional. `state` starts as `state_size` zeroed bytes and does not move.
 struct module {
     size_t state_size;
-    void (*init)(void *state, struct trace *trace); // Adds the tables. Modules higher in the list are ready.
+    void (*init)(void *state, struct trace *trace); // Adds the tables. Only the trackers are sure to be ready.
     void (*deinit)(void *state);
     const char *views; // CREATE VIEW statements.
 

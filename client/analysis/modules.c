@@ -10,13 +10,24 @@
     X(records)
 
 // Each is `const struct module NAME_module`, in sources/.
-#define SOURCES(X)                                                                                                     \
-    X(cpu)                                                                                                             \
-    X(diskio)                                                                                                          \
-    X(memory)                                                                                                          \
-    X(network)                                                                                                         \
-    X(process)                                                                                                         \
+// clang-format off
+#define SOURCES(X) \
+    X(binder) \
+    X(chrome) \
+    X(cpu) \
+    X(diskio) \
+    X(frames) \
+    X(ftrace) \
+    X(irq) \
+    X(kernel_events) \
+    X(markers) \
+    X(memory) \
+    X(network) \
+    X(power) \
+    X(process) \
+    X(sched) \
     X(session)
+// clang-format on
 
 #define DECLARE(name) extern const struct module name##_module;
 #define ADDRESS(name) &name##_module,

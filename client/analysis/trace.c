@@ -31,9 +31,12 @@ struct sonde_error *trace_create(struct trace **ret)
     for (size_t i = 0; modules[i]; i++) {
         if (!(trace->states[i] = calloc(1, MAX(modules[i]->state_size, 1))))
             return sonde_error_no_memory();
+    }
+    for (size_t i = 0; modules[i]; i++)
         if (modules[i]->init)
             modules[i]->init(trace->states[i], trace);
-    }
+    if (trace->failed)
+        return sonde_error_no_memory();
     *ret = TAKE(trace);
     return NULL;
 }

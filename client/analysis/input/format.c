@@ -9,7 +9,16 @@ enum {
 };
 
 // Each is `const struct format NAME_format`. Those with a magic number come before those that are guessed.
-#define FORMATS(X) X(htrace)
+// clang-format off
+#define FORMATS(X) \
+    X(htrace) \
+    X(zip) \
+    X(zstd) \
+    X(deflated) \
+    X(utf16) \
+    X(chrome_json) \
+    X(ftrace_text)
+// clang-format on
 
 #define DECLARE(name) extern const struct format name##_format;
 #define ADDRESS(name) &name##_format,

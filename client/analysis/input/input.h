@@ -1,6 +1,7 @@
 // A stream of bytes that a reader can look ahead in: a file, or something unpacked from another input.
 #pragma once
 
+#include "client/analysis/input/scan.h"
 #include "client/analysis/trace.h"
 
 struct input {
@@ -56,9 +57,4 @@ void input_part_init(struct input_part *part, struct input *outer, uint64_t size
 static inline void input_part_deinit(struct input_part *part)
 {
     input_deinit(&part->input);
-}
-
-static inline bool bytes_start_with(struct bytes bytes, const char *prefix)
-{
-    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
 }

@@ -139,6 +139,13 @@ static inline int64_t real_cell(double value)
     return bits;
 }
 
+static inline double real_of_cell(int64_t cell)
+{
+    double value;
+    memcpy(&value, &cell, sizeof value);
+    return value;
+}
+
 // A cell with its type resolved.
 struct value {
     enum value_type {

@@ -126,7 +126,7 @@ row_id slices_end(struct trace *trace, int64_t ts, row_id itid)
 
 void slices_end_own(struct trace *trace, int64_t ts, row_id itid, row_id row)
 {
-    struct slice_stack *stack = TRACE_SLOT(trace, &trace->slices->stacks, itid);
+    struct slice_stack *stack = row == NO_ROW ? NULL : TRACE_SLOT(trace, &trace->slices->stacks, itid);
     for (size_t i = stack ? stack->frames.count : 0; i--;) {
         if (stack->frames.items[i].row == row) {
             close_frame(&trace->slices->table, stack, &stack->frames.items[i], ts);

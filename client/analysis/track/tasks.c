@@ -193,6 +193,16 @@ void tasks_name_process(struct trace *trace, row_id ipid, string_id name)
     table_set(&trace->tasks->processes, ipid, PROCESS_NAME, name);
 }
 
+void tasks_name_if_unnamed(struct trace *trace, int64_t id, string_id name)
+{
+    row_id itid = tasks_find_thread(trace, id);
+    if (!tasks_thread_is_named(trace, itid))
+        tasks_name_thread(trace, itid, name);
+    const uint64_t *ipid = map_find(&trace->tasks->by_pid, (uint64_t)id);
+    if (ipid && !table_get_text(&trace->tasks->processes, (row_id)*ipid, PROCESS_NAME))
+        table_set(&trace->tasks->processes, (row_id)*ipid, PROCESS_NAME, name);
+}
+
 void tasks_count_switch(struct trace *trace, row_id itid)
 {
     struct thread_facts *facts = thread_facts(trace, itid);

@@ -71,6 +71,14 @@ void tasks_thread_dead(struct trace *trace, int64_t ts, row_id itid);
 void tasks_name_thread(struct trace *trace, row_id itid, string_id name);
 void tasks_name_process(struct trace *trace, row_id ipid, string_id name);
 
+// For a name that is only a fallback: of the thread with that number, and of the process if it has no such thread.
+void tasks_name_if_unnamed(struct trace *trace, int64_t id, string_id name);
+
+static inline bool tasks_thread_is_named(const struct trace *trace, row_id itid)
+{
+    return itid < trace->tasks->thread_facts.count && trace->tasks->thread_facts.items[itid].name;
+}
+
 // For the tables' counts.
 void tasks_count_switch(struct trace *trace, row_id itid);
 void tasks_count_slice(struct trace *trace, row_id itid);
