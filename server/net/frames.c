@@ -18,6 +18,7 @@ struct frame_call {
     LIST_ENTRY(frame_call) link;
     struct connection *connection;
     uint32_t id;
+    bool had_turn; // It has sent since the backlog was last empty.
 };
 
 static void send_envelope(struct connection *connection, struct envelope envelope, const struct sonde_error *err)
@@ -58,14 +59,17 @@ static void door_send(struct call *base, struct bytes body, bool end, const stru
 {
     struct frame_call *call = CONTAINER_OF(base, struct frame_call, call);
     send_envelope(call->connection, (struct envelope){ .call_id = call->id, .body = body, .end = end }, err);
+    call->had_turn = true;
     if (end)
         forget(call);
 }
 
 static bool door_has_room(const struct call *base)
 {
-    const struct link *link = CONTAINER_OF(base, struct frame_call, call)->connection->link;
-    return link_is_open(link) && link_backlog(link) < STREAM_BACKLOG;
+    const struct frame_call *call = CONTAINER_OF(base, struct frame_call, call);
+    const struct link *link = call->connection->link;
+    // Without a turn of its own, a stream could find the backlog full of a busier one's data for ever.
+    return link_is_open(link) && link_backlog(link) < (call->had_turn ? STREAM_BACKLOG : MAX_BACKLOG);
 }
 
 static const struct door frame_door = { .send = door_send, .has_room = door_has_room };
@@ -87,9 +91,11 @@ void frames_drained(void *argument)
     struct connection *connection = argument;
     link_pause(connection->link, false);
     struct frame_call *call;
-    LIST_FOREACH(call, &connection->calls, link)
+    LIST_FOREACH(call, &connection->calls, link) {
+        call->had_turn = false;
         if (call->call.room)
             call->call.room(call->call.keeper);
+    }
 }
 
 // A link that has died silently can look alive from here for a long time. Its client knows better.
