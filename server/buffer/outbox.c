@@ -31,7 +31,8 @@ struct outbox {
 
     pthread_mutex_t lock; // Guards everything below.
     struct ring ring;
-    struct generation current, previous; // Every record in the ring belongs to one of these.
+    // Every record in the ring belongs to one of these. Only FLATTEN keeps a third, and then queues nothing new.
+    struct generation current, previous, third;
     uint32_t newest_queued_generation;
     uint64_t sequence;
     struct outbox_status status;
@@ -67,6 +68,7 @@ void outbox_destroy(struct outbox *outbox)
     if (!outbox)
         return;
     buf_deinit(&outbox->head);
+    generation_deinit(&outbox->third);
     generation_deinit(&outbox->previous);
     generation_deinit(&outbox->current);
     ring_deinit(&outbox->ring);
@@ -131,6 +133,13 @@ static void drop_oldest_locked(struct outbox *outbox, const struct entry *oldest
     ring_drop(&outbox->ring, sizeof *oldest + oldest->size);
 }
 
+static const struct generation *generation_of_locked(const struct outbox *outbox, const struct entry *entry)
+{
+    if (entry->generation == outbox->current.id)
+        return &outbox->current;
+    return entry->generation == outbox->previous.id ? &outbox->previous : &outbox->third;
+}
+
 static bool queue_locked(struct outbox *outbox, const struct record *record)
 {
     struct bytes head = encode_head_locked(outbox, record);
@@ -138,6 +147,8 @@ static bool queue_locked(struct outbox *outbox, const struct record *record)
     if (record->payload.size > RECORD_MAX_PAYLOAD || sizeof(struct entry) + size > outbox->ring.capacity)
         return false;
     struct entry entry;
+    if (outbox->keep_oldest && oldest_locked(outbox, &entry) && generation_of_locked(outbox, &entry) == &outbox->third)
+        return true;
     while (ring_room(&outbox->ring) < sizeof entry + size && oldest_locked(outbox, &entry)) {
         if (outbox->keep_oldest)
             return true;
@@ -194,10 +205,14 @@ static void begin_generation_locked(struct outbox *outbox)
 {
     struct generation next = { .id = outbox->current.id + 1, .first = generation_last(&outbox->current) + 1 };
     if (outbox->newest_queued_generation == outbox->current.id) {
+        generation_deinit(&outbox->third);
+        outbox->third = outbox->previous;
         // Events go with their definitions: a record that could not be decoded is better counted as lost.
-        for (struct entry entry; oldest_locked(outbox, &entry) && entry.generation != outbox->current.id;)
-            drop_oldest_locked(outbox, &entry);
-        generation_deinit(&outbox->previous);
+        if (!outbox->keep_oldest) {
+            for (struct entry entry; oldest_locked(outbox, &entry) && entry.generation != outbox->current.id;)
+                drop_oldest_locked(outbox, &entry);
+            generation_deinit(&outbox->third);
+        }
         outbox->previous = outbox->current;
     } else {
         generation_deinit(&outbox->current);
@@ -283,8 +298,7 @@ bool outbox_read(struct outbox *outbox, struct outbox_reader *reader, outbox_sin
          reader->position += sizeof entry + entry.size) {
         if (entry.sequence <= reader->sequence)
             continue;
-        const struct generation *used = entry.generation == outbox->current.id ? &outbox->current : &outbox->previous;
-        if (!read_definitions_locked(used, entry.definition, reader, sink, context))
+        if (!read_definitions_locked(generation_of_locked(outbox, &entry), entry.definition, reader, sink, context))
             return false;
         uint8_t *to = sink(context, entry.size);
         if (!to)
