@@ -5,11 +5,14 @@ fake_host_dep = declare_dependency(
 
 # test_NAME.c, and what it links.
 unit_tests = {
+  'address': [proto_dep],
   'containers': [common_dep],
   'cpu_plugin': [fake_host_dep],
   'diskio_plugin': [fake_host_dep],
+  'frame': [proto_dep],
   'memory_plugin': [fake_host_dep],
   'network_plugin': [fake_host_dep],
+  'outbox': [server_dep],
   'pb': [proto_dep],
   'process_plugin': [fake_host_dep],
   'procfs': [common_dep],
