@@ -2,11 +2,26 @@
 import collections
 import struct
 
+from .session import plugin
+
 NAME = "numbers-plugin"
 EVENT_HEAD = struct.Struct("<QQI")
 RAMP = bytes(range(256))
 
 Event = collections.namedtuple("Event", "number time name")
+
+
+def source(**settings):
+    return plugin(NAME, **settings)
+
+
+def numbers(records, names=8):
+    return [event.number for event in events(records, names)]
+
+
+def has_reached(number):
+    """For Session.collect(until=...)."""
+    return lambda records: any(record.name == NAME and record.event_total >= number for record in reversed(records))
 
 
 def events(records, names=8):

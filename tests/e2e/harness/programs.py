@@ -24,6 +24,14 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
     return result
 
 
+def is_running(pid):
+    """A zombie is not: in a container, nobody may ever reap an orphan."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def spawn_options(env=None, user=None, **options):
     """Keywords for subprocess. `env` adds to the environment, and `user` is a Nobody."""
     if user:

@@ -1,4 +1,5 @@
 """The usual steps of a session, over a Connection."""
+from .programs import wait_until
 from .schema import pb
 
 
@@ -9,6 +10,12 @@ def plugin(name, config=None, *, interval=0, **settings):
                          for key, value in settings.items()).encode()
     data = config if isinstance(config, bytes) else config.SerializeToString()
     return pb.ProfilerPluginConfig(name=name, sample_interval=interval, config_data=data)
+
+
+def config_text(name, **settings):
+    """The same as a text config, for `sonde record -c -`."""
+    data = plugin(name, **settings).config_data.decode()
+    return f'plugin_configs {{ plugin_name: "{name}" config_data {{\n{data}}} }}\n'
 
 
 def records_of(response):
@@ -32,6 +39,10 @@ class Session:
 
     def start(self, **fields):
         return self.call("StartSession", **fields)
+
+    def wait_for_events(self, count):
+        """Waits until its first plugin has produced that many, without reading any."""
+        wait_until(lambda: self.start(once=True).plugin_status[0].produced_events >= count, f"{count} events")
 
     def stop(self):
         return self.call("StopSession")

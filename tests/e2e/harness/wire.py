@@ -1,5 +1,6 @@
 """A blocking client for Sonde's frames: a flag byte, a big-endian length and an Envelope."""
 import collections
+import contextlib
 import enum
 import itertools
 import os
@@ -28,6 +29,17 @@ class RpcError(Exception):
     def __init__(self, envelope):
         self.status, self.message, self.call_id = Status(envelope.status), envelope.error, envelope.call_id
         super().__init__(f"{self.status.name}: {self.message}")
+
+
+@contextlib.contextmanager
+def refused(status, *words):
+    """The block must raise an RpcError with the status of that name, whose message has all these words."""
+    try:
+        yield
+    except RpcError as error:
+        assert error.status == Status[status] and all(word in error.message for word in words), str(error)
+    else:
+        raise AssertionError(f"it succeeded, where {status} was expected")
 
 
 class Closed(ConnectionError):
