@@ -189,3 +189,13 @@ static inline double pb_field_double(const struct pb_field *field)
         memcpy(&value, &field->value, sizeof value);
     return value;
 }
+
+// Puts the last field of each number below `count` at that index of zeroed `fields`. False on damage.
+static inline bool pb_gather(struct bytes message, struct pb_field *fields, size_t count)
+{
+    struct pb_reader reader = pb_read(message);
+    for (struct pb_field field; pb_next(&reader, &field);)
+        if (field.number < count)
+            fields[field.number] = field;
+    return !reader.damaged;
+}

@@ -18,10 +18,12 @@
     X(diskio) \
     X(frames) \
     X(ftrace) \
+    X(heap_stacks) \
     X(irq) \
     X(kernel_events) \
     X(markers) \
     X(memory) \
+    X(native_hook) \
     X(network) \
     X(power) \
     X(process) \

@@ -6,6 +6,7 @@
 #include "common/text.h"
 
 const struct command *cli_command;
+const char *cli_more_help = "";
 
 static int report(struct sonde_error *err, int status)
 {
@@ -67,7 +68,7 @@ int cli_next_option(int argc, char **argv, const char *short_options, const stru
         if (cli_command->print_help)
             cli_command->print_help();
         else
-            fputs(cli_command->help, stdout);
+            printf("%s%s", cli_command->help, cli_more_help);
         exit(EXIT_DONE);
     }
     if (option == ':')

@@ -24,6 +24,7 @@ struct command {
 };
 
 extern const struct command *cli_command; // The one that is running.
+extern const char *cli_more_help;         // Printed behind its help. For a list that is made at run time.
 
 // getopt_long() that handles -h, --help and mistakes by itself, and then exits. Gives -1 after the last option.
 int cli_next_option(int argc, char **argv, const char *short_options, const struct option *long_options);

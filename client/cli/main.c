@@ -6,14 +6,17 @@
 #include "common/text.h"
 
 extern const struct command certs_command;
+extern const struct command export_command;
 extern const struct command info_command;
 extern const struct command plugins_command;
 extern const struct command record_command;
+extern const struct command report_command;
 extern const struct command sql_command;
 
 // In the order of the help. Ends with NULL.
 static const struct command *const commands[] = {
-    &record_command, &info_command, &sql_command, &plugins_command, &certs_command, NULL,
+    &record_command, &info_command,    &report_command, &sql_command,
+    &export_command, &plugins_command, &certs_command,  NULL,
 };
 
 static void print_help(FILE *out)

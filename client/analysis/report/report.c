@@ -3,7 +3,13 @@
 #include "common/log.h"
 
 // Each is `const struct report_kind NAME_report`. In the order of the help.
-#define REPORTS(X)
+// clang-format off
+#define REPORTS(X) \
+    X(summary) \
+    X(threads) \
+    X(slices) \
+    X(startup)
+// clang-format on
 
 #define DECLARE(name) extern const struct report_kind name##_report;
 #define ADDRESS(name) &name##_report,
@@ -106,7 +112,19 @@ static struct sonde_error *print_health(struct report *report)
     return NULL;
 }
 
-static void report_deinit(struct report *report)
+struct sonde_error *report_open(struct report *report, const struct selection_options *options)
+{
+    TRY(selection_init(&report->selection, report->trace, options));
+    TRY(database_open(report->trace, &report->db));
+    if (sqlite3_create_function(report->db, "chosen_thread", 1, SQLITE_UTF8, &report->selection, chosen_thread, NULL,
+                                NULL) ||
+        sqlite3_create_function(report->db, "chosen_process", 1, SQLITE_UTF8, &report->selection, chosen_process, NULL,
+                                NULL))
+        return database_error(report->db);
+    return NULL;
+}
+
+void report_deinit(struct report *report)
 {
     sqlite3_close_v2(report->db);
     selection_deinit(&report->selection);
@@ -121,13 +139,7 @@ struct sonde_error *report_run(const struct report_kind *kind, struct trace *tra
     struct selection_options options = request->selection;
     if (kind->chooses_process)
         options.process = NULL;
-    TRY(selection_init(&report.selection, trace, &options));
-    TRY(database_open(trace, &report.db));
-    if (sqlite3_create_function(report.db, "chosen_thread", 1, SQLITE_UTF8, &report.selection, chosen_thread, NULL,
-                                NULL) ||
-        sqlite3_create_function(report.db, "chosen_process", 1, SQLITE_UTF8, &report.selection, chosen_process, NULL,
-                                NULL))
-        return database_error(report.db);
+    TRY(report_open(&report, &options));
     TRY(print_health(&report));
     AUTO(sonde_error) err = kind->run(&report);
     TRY(sheet_finish(sheet));

@@ -41,10 +41,14 @@ struct report_kind {
     struct sonde_error *(*run)(struct report *report);
     const struct extra_option *options; // Ends with a NULL name. May be NULL.
     int words;                          // How many arguments follow FILE.
-    bool chooses_process;               // It reads --process by a rule of its own.
+    bool chooses_process;               // It needs --process, and reads it by a rule of its own.
 };
 
 extern const struct report_kind *const report_kinds[]; // Ends with NULL.
+
+// Opens `db` and makes the selection. The other fields are the caller's.
+struct sonde_error *report_open(struct report *report, const struct selection_options *options);
+void report_deinit(struct report *report);
 
 // Prints the capture's health and then the report. With CSV, whose reader wants one table, the health goes to stderr.
 // `limit` 0 is the default: a screenful for people, and everything for programs.
@@ -64,3 +68,8 @@ struct sonde_error *report_table_if_any(struct report *report, const char *name,
 
 // An error that names the flag which records it, unless that table has rows.
 struct sonde_error *report_require(const struct report *report, const char *table, const char *what, const char *flag);
+
+// For rows with `ts` and `dur`: whether one reaches into the time range, and how far. Open ones last to the trace's
+// end.
+#define REPORT_OVERLAPS "ts < :to AND (dur IS NULL OR ts >= :from OR ts + dur > :from)"
+#define REPORT_CLIPPED_DUR "max(min(coalesce(ts + dur, :end), :to) - max(ts, :from), 0)"

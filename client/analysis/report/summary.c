@@ -1,0 +1,63 @@
+// sonde report summary: a few lines about each kind of data that the trace holds.
+#include "client/analysis/report/report.h"
+
+#define SAMPLED " WHERE ts >= :from AND ts < :to"
+#define TOP " LIMIT iif(:limit < 0, -1, min(:limit, 10))"
+
+static const struct {
+    const char *name, *title, *sql;
+} sections[] = {
+    { "range", "Range",
+      "SELECT :from - :start AS from_at, min(:to, :end) - :start AS to_at, min(:to, :end) - :from AS span_ns,"
+      " (SELECT count(*) FROM process WHERE id AND chosen_process(id)) AS processes_n,"
+      " (SELECT count(*) FROM thread WHERE id AND chosen_thread(id)) AS threads_n,"
+      " (SELECT count(*) FROM callstack" SAMPLED " AND chosen_thread(coalesce(child_callid, callid))) AS slices_n"
+      " FROM trace_range WHERE start_ts IS NOT NULL" },
+    { "cpus", "CPUs",
+      "SELECT cpu, sum(length) AS busy_ns, 100.0 * sum(length) / (min(:to, :end) - :from) AS busy_share_percent,"
+      " count(*) AS switches_n FROM (SELECT cpu, " REPORT_CLIPPED_DUR " AS length FROM sched_slice"
+      " WHERE " REPORT_OVERLAPS " AND itid AND chosen_thread(itid)) GROUP BY cpu" },
+    { "processes", "Processes that ran the most",
+      "SELECT pid, coalesce(process, thread) AS process, count(*) AS threads_n, sum(length) AS running_ns FROM"
+      " (SELECT itid, sum(" REPORT_CLIPPED_DUR ") AS length FROM sched_slice"
+      " WHERE " REPORT_OVERLAPS " AND itid AND chosen_thread(itid) GROUP BY itid) JOIN threads USING (itid)"
+      " GROUP BY coalesce(ipid, -itid) ORDER BY running_ns DESC" TOP },
+    { "slices", "Slices with the most self time",
+      "SELECT count(*) AS count_n, sum(dur) AS total_ns, sum(self_dur) AS self_ns, name FROM callstack" SAMPLED
+      " AND cookie IS NULL AND chosen_thread(callid) GROUP BY name ORDER BY self_ns DESC" TOP },
+    { "load", "System load",
+      "SELECT avg(total_load) AS mean_percent, max(total_load) AS peak_percent, avg(user_load) AS user_percent,"
+      " avg(system_load) AS system_percent FROM cpu_usage" SAMPLED " HAVING count(*)" },
+    { "traffic", "Disk and network",
+      "SELECT 'disk' AS device, 1024 * round(total(rd_speed * dur) / 1e9) AS in_bytes,"
+      " 1024 * round(total(wr_speed * dur) / 1e9) AS out_bytes FROM diskio" SAMPLED " HAVING count(*)"
+      " UNION ALL SELECT 'network', round(total(rx_speed * dur) / 1e9), round(total(tx_speed * dur) / 1e9)"
+      " FROM network" SAMPLED " HAVING count(*)" },
+    { "sampled_processes", "Sampled processes",
+      "WITH sample AS (SELECT ipid, iif(name = 'cpu.time_ms', value, NULL) AS ms,"
+      " iif(name = 'mem.rss', value, NULL) AS rss FROM counters" SAMPLED " AND name IN ('cpu.time_ms', 'mem.rss')"
+      " AND ipid AND itid IS NULL), listed AS (SELECT ipid, cpu_time AS ms, rss_kb AS rss FROM live_process" SAMPLED
+      "),"
+      " spent AS (SELECT ipid, max(ms) - min(ms) AS ms, max(rss) AS rss FROM sample GROUP BY ipid"
+      " UNION ALL SELECT ipid, max(ms) - min(ms), max(rss) FROM listed GROUP BY ipid)"
+      " SELECT pid, name AS process, 1000000 * max(ms) AS cpu_time_ns, 1024 * max(rss) AS peak_rss_bytes"
+      " FROM spent JOIN process USING (ipid) WHERE chosen_process(ipid) GROUP BY ipid ORDER BY 3 DESC, 4 DESC" TOP },
+    { "heap", "Heap",
+      "SELECT event_type AS kind, count(*) AS count_n, sum(size) AS allocated_bytes,"
+      " sum(size * (dur IS NULL OR ts + dur >= :to)) AS not_released_bytes FROM allocations" SAMPLED
+      " AND chosen_thread(itid) GROUP BY kind" },
+    { "frames", "Frames",
+      "SELECT count(*) AS count_n, sum(flag = 1) AS late_n, percentile(dur, 50) AS p50_ns, max(dur) AS max_ns"
+      " FROM frame_slice" SAMPLED " AND type = 0 AND flag IS NOT 2 AND chosen_thread(itid) HAVING count(*)" },
+};
+
+static struct sonde_error *run_summary(struct report *report)
+{
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        TRY(report_table_if_any(report, sections[i].name, sections[i].title, sections[i].sql));
+    return NULL;
+}
+
+const struct report_kind summary_report = { "summary",
+                                            "CPUs, the busiest processes and slices, memory, disk and network",
+                                            run_summary };

@@ -1,0 +1,318 @@
+#include "client/analysis/sources/heap/stacks.h"
+
+#include <elf.h>
+#include <inttypes.h>
+
+#include "proto/native_hook.pb-c.h"
+
+// Members of NativeHookData, which also name the kinds of id.
+enum dictionary {
+    FILE_PATH = 8,
+    SYMBOL_NAME,
+    THREAD_NAME,
+    MAPS_INFO,
+    SYMBOL_TABLE,
+    FRAME_MAP,
+    STACK_MAP
+};
+
+// The top 24 bits of an address that is none.
+enum {
+    PSEUDO_SHIFT = 40,
+    PSEUDO_SIZE = 0xffffff,
+    PSEUDO_FRAME = 0xfffffe
+};
+
+// Compared by its bytes, so it has no padding.
+struct frame {
+    uint64_t ip, offset, symbol_offset, vaddr;
+    string_id symbol, file;
+};
+
+struct function {
+    uint64_t start, size;
+    uint32_t name; // In `str_table`.
+};
+
+struct library {
+    Pb__SymbolTable *table;
+    VEC(struct function) functions;
+};
+
+struct mapping {
+    int32_t pid;
+    uint32_t file;
+    uint64_t start, end, offset;
+};
+
+struct heap_stacks {
+    struct trace *trace;
+    struct table table;
+    struct map ids;                  // From a dictionary, a pid and an id to a string or an index.
+    struct map callchains;           // From a hash of the frames.
+    VEC(struct frame) frames, stack; // `stack` is the one being built, innermost first.
+    VEC(struct heap_caller) callers; // By callchain_id.
+    VEC(struct library) libraries;
+    VEC(struct mapping) mappings;
+};
+
+DEFINE_TABLE(frame_spec, "native_hook_frame", { "id", COLUMN_ROW }, { "callchain_id" }, { "depth" }, { "ip" },
+             { "symbol_id" }, { "file_id" }, { "offset" }, { "symbol_offset" }, { "vaddr" });
+
+static uint64_t key_of(enum dictionary dictionary, int32_t pid, uint32_t id)
+{
+    return hash_u64((uint64_t)(uint32_t)pid << 32 | id) + dictionary;
+}
+
+static void put(struct heap_stacks *stacks, enum dictionary dictionary, int32_t pid, uint32_t id, uint64_t value)
+{
+    stacks->trace->failed |= !map_put(&stacks->ids, key_of(dictionary, pid, id), value);
+}
+
+// Files of one process leave the pid out of their definitions.
+static uint32_t get(const struct heap_stacks *stacks, enum dictionary dictionary, int32_t pid, uint32_t id,
+                    uint32_t absent)
+{
+    const uint64_t *value = map_find(&stacks->ids, key_of(dictionary, pid, id));
+    value = value ? value : map_find(&stacks->ids, key_of(dictionary, 0, id));
+    return value ? (uint32_t)*value : absent;
+}
+
+static struct frame decode_frame(struct heap_stacks *stacks, int32_t pid, struct bytes encoded)
+{
+    enum {
+        IP = 1,
+        SYMBOL = 3,
+        PATH,
+        OFFSET,
+        SYMBOL_OFFSET,
+        SYMBOL_ID,
+        PATH_ID
+    };
+    struct frame frame = { 0 };
+    struct pb_reader reader = pb_read(encoded);
+    for (struct pb_field field; pb_next(&reader, &field);) {
+        if (field.number == IP)
+            frame.ip = field.value;
+        else if ((field.number == SYMBOL || field.number == PATH) && field.bytes.size)
+            *(field.number == SYMBOL ? &frame.symbol : &frame.file) = trace_intern(stacks->trace, field.bytes);
+        else if (field.number == OFFSET || field.number == SYMBOL_OFFSET)
+            *(field.number == OFFSET ? &frame.offset : &frame.symbol_offset) = field.value;
+        else if (field.number == SYMBOL_ID && field.value)
+            frame.symbol = get(stacks, SYMBOL_NAME, pid, (uint32_t)field.value, 0);
+        else if (field.number == PATH_ID && field.value)
+            frame.file = get(stacks, FILE_PATH, pid, (uint32_t)field.value, 0);
+    }
+    frame.vaddr = frame.offset + frame.symbol_offset;
+    return frame;
+}
+
+static bool is_allocator(const struct trace *trace, const struct frame *frame)
+{
+    static const char *const libraries[] = { "musl", "libc++", "libc.so", "libstdc++" };
+    const char *file = strings_get(&trace->strings, frame->file);
+    for (size_t i = 0; file && i < COUNT_OF(libraries); i++)
+        if (strstr(file, libraries[i]))
+            return true;
+    return !file;
+}
+
+// Interns `stack` and empties it.
+static row_id finish_stack(struct heap_stacks *stacks)
+{
+    size_t count = stacks->stack.count;
+    stacks->stack.count = 0;
+    uint64_t *known =
+        count ? map_slot(&stacks->callchains, hash_bytes(stacks->stack.items, count * sizeof(struct frame))) : NULL;
+    if (known && *known)
+        return (row_id)(*known - 1);
+    struct heap_caller *caller = known ? vec_add(&stacks->callers) : NULL;
+    if (!caller) {
+        stacks->trace->failed |= count != 0;
+        return NO_ROW;
+    }
+    *known = stacks->callers.count;
+    for (size_t depth = 0; depth < count; depth++) {
+        const struct frame *frame = &stacks->stack.items[count - 1 - depth];
+        TABLE_ADD(&stacks->table, *known - 1, depth, frame->ip, nonzero_cell(frame->symbol), nonzero_cell(frame->file),
+                  frame->offset, frame->symbol_offset, frame->vaddr);
+        if (!depth || !is_allocator(stacks->trace, frame))
+            *caller = (struct heap_caller){ frame->file, frame->symbol };
+    }
+    return (row_id)(*known - 1);
+}
+
+row_id heap_stacks_inline(struct heap_stacks *stacks, int32_t pid, struct bytes event, uint32_t number)
+{
+    struct pb_reader reader = pb_read(event);
+    for (struct pb_field field; pb_next(&reader, &field);)
+        if (field.number == number)
+            stacks->trace->failed |= !vec_push(&stacks->stack, decode_frame(stacks, pid, field.bytes));
+    return finish_stack(stacks);
+}
+
+static struct frame frame_by_id(const struct heap_stacks *stacks, int32_t pid, uint64_t id)
+{
+    uint32_t index = get(stacks, FRAME_MAP, pid, (uint32_t)id, NO_ROW);
+    return index < stacks->frames.count ? stacks->frames.items[index] : (struct frame){ 0 };
+}
+
+static void name_frame(struct trace *trace, const struct library *library, struct frame *frame)
+{
+    const Pb__SymbolTable *table = library->table;
+    frame->vaddr += table->text_exec_vaddr - table->text_exec_vaddr_file_offset;
+    size_t low = 0;
+    for (size_t high = library->functions.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (library->functions.items[middle].start <= frame->vaddr)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct function *function = low ? &library->functions.items[low - 1] : NULL;
+    if (!function || frame->vaddr - function->start > function->size)
+        return;
+    const uint8_t *name = table->str_table.data + function->name;
+    frame->symbol =
+        trace_intern(trace, (struct bytes){ name, strnlen((const char *)name, table->str_table.len - function->name) });
+    frame->offset = function->start;
+    frame->symbol_offset = frame->vaddr - function->start;
+}
+
+static struct frame frame_by_address(struct heap_stacks *stacks, int32_t pid, uint64_t ip)
+{
+    uint64_t low_bits = ip & ((UINT64_C(1) << PSEUDO_SHIFT) - 1);
+    if (ip >> PSEUDO_SHIFT == PSEUDO_FRAME)
+        return frame_by_id(stacks, pid, low_bits);
+    struct frame frame = { .ip = ip };
+    if (ip >> PSEUDO_SHIFT == PSEUDO_SIZE)
+        frame.symbol = trace_intern_format(stacks->trace, "alloc size(%" PRIu64 " bytes)", low_bits);
+    // The newest mapping of an address is the one in force.
+    for (size_t i = stacks->mappings.count; i--;) {
+        const struct mapping *mapping = &stacks->mappings.items[i];
+        if (ip < mapping->start || ip >= mapping->end || (pid && mapping->pid && mapping->pid != pid))
+            continue;
+        frame.file = get(stacks, FILE_PATH, mapping->pid, mapping->file, 0);
+        frame.vaddr = ip - mapping->start + mapping->offset;
+        uint32_t library = get(stacks, SYMBOL_TABLE, mapping->pid, mapping->file, NO_ROW);
+        if (library < stacks->libraries.count)
+            name_frame(stacks->trace, &stacks->libraries.items[library], &frame);
+        break;
+    }
+    return frame;
+}
+
+static bool define_stack(struct heap_stacks *stacks, struct bytes encoded)
+{
+    AUTO_PB(Pb__StackMap) map = NULL;
+    if (!payload_unpack(stacks->trace, encoded, &pb__stack_map__descriptor, &map))
+        return false;
+    for (size_t i = 0; i < map->n_frame_map_id; i++)
+        stacks->trace->failed |= !vec_push(&stacks->stack, frame_by_id(stacks, map->pid, map->frame_map_id[i]));
+    for (size_t i = 0; i < map->n_ip && !map->n_frame_map_id; i++)
+        stacks->trace->failed |= !vec_push(&stacks->stack, frame_by_address(stacks, map->pid, map->ip[i]));
+    put(stacks, STACK_MAP, map->pid, map->id, finish_stack(stacks));
+    return true;
+}
+
+static struct function read_function(const uint8_t *entry, size_t size)
+{
+    union {
+        Elf32_Sym narrow;
+        Elf64_Sym wide;
+    } symbol = { 0 };
+    memcpy(&symbol, entry, size);
+    if (size == sizeof symbol.wide && ELF64_ST_TYPE(symbol.wide.st_info) == STT_FUNC)
+        return (struct function){ symbol.wide.st_value, symbol.wide.st_size, symbol.wide.st_name };
+    if (size == sizeof symbol.narrow && ELF32_ST_TYPE(symbol.narrow.st_info) == STT_FUNC)
+        return (struct function){ symbol.narrow.st_value, symbol.narrow.st_size, symbol.narrow.st_name };
+    return (struct function){ 0 };
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct function *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static bool define_library(struct heap_stacks *stacks, struct bytes encoded)
+{
+    struct library *library = vec_add(&stacks->libraries);
+    stacks->trace->failed |= !library;
+    if (!library || !payload_unpack(stacks->trace, encoded, &pb__symbol_table__descriptor, &library->table))
+        return false;
+    const Pb__SymbolTable *table = library->table;
+    size_t size = table->sym_entry_size;
+    for (size_t at = 0; (size == sizeof(Elf32_Sym) || size == sizeof(Elf64_Sym)) && table->sym_table.len - at >= size;
+         at += size) {
+        struct function function = read_function(table->sym_table.data + at, size);
+        if (function.start && function.name < table->str_table.len)
+            stacks->trace->failed |= !vec_push(&library->functions, function);
+    }
+    vec_sort(&library->functions, compare_functions);
+    put(stacks, SYMBOL_TABLE, table->pid, table->file_path_id, stacks->libraries.count - 1);
+    return true;
+}
+
+bool heap_stacks_define(struct heap_stacks *stacks, const struct pb_field *member)
+{
+    if (member->number == STACK_MAP || member->number == SYMBOL_TABLE)
+        return (member->number == STACK_MAP ? define_stack : define_library)(stacks, member->bytes);
+    // MapsInfo is five numbers. The others are an id, a name or a frame, and a pid.
+    struct pb_field fields[6] = { 0 };
+    if (!pb_gather(member->bytes, fields, COUNT_OF(fields)))
+        return false;
+    uint32_t id = (uint32_t)fields[1].value;
+    int32_t pid = (int32_t)fields[3].value;
+    if (member->number == MAPS_INFO) {
+        stacks->trace->failed |=
+            !vec_push(&stacks->mappings, (struct mapping){ (int32_t)id, (uint32_t)fields[5].value, fields[2].value,
+                                                           fields[3].value, fields[4].value });
+    } else if (member->number == FRAME_MAP) {
+        put(stacks, FRAME_MAP, pid, id, stacks->frames.count);
+        stacks->trace->failed |= !vec_push(&stacks->frames, decode_frame(stacks, pid, fields[2].bytes));
+    } else {
+        put(stacks, member->number, pid, id, trace_intern(stacks->trace, fields[2].bytes));
+    }
+    return true;
+}
+
+row_id heap_stacks_by_id(const struct heap_stacks *stacks, int32_t pid, uint32_t id)
+{
+    return get(stacks, STACK_MAP, pid, id, NO_ROW);
+}
+
+string_id heap_stacks_thread_name(const struct heap_stacks *stacks, int32_t pid, uint32_t id)
+{
+    return get(stacks, THREAD_NAME, pid, id, 0);
+}
+
+struct heap_caller heap_stacks_caller(const struct heap_stacks *stacks, row_id callchain)
+{
+    return callchain < stacks->callers.count ? stacks->callers.items[callchain] : (struct heap_caller){ 0 };
+}
+
+static void stacks_init(void *state, struct trace *trace)
+{
+    struct heap_stacks *stacks = state;
+    stacks->trace = trace;
+    trace_add_table(trace, &stacks->table, &frame_spec);
+}
+
+static void stacks_deinit(void *state)
+{
+    struct heap_stacks *stacks = state;
+    VEC_EACH(library, &stacks->libraries) {
+        message_destroy(library->table);
+        vec_deinit(&library->functions);
+    }
+    vec_deinit(&stacks->libraries);
+    vec_deinit(&stacks->mappings);
+    vec_deinit(&stacks->callers);
+    vec_deinit(&stacks->frames);
+    vec_deinit(&stacks->stack);
+    map_deinit(&stacks->ids);
+    map_deinit(&stacks->callchains);
+}
+
+const struct module heap_stacks_module = { sizeof(struct heap_stacks), stacks_init, stacks_deinit };
