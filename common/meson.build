@@ -16,3 +16,5 @@ common_lib = static_library(
   include_directories: root_include,
 )
 common_dep = declare_dependency(link_with: common_lib, include_directories: root_include, dependencies: threads_dep)
+
+subdir('stack')

@@ -1,5 +1,6 @@
 #include "common/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 
@@ -76,6 +77,24 @@ bool proc_next_number(struct bytes *text, uint64_t *value)
     size_t digits = 0;
     for (; digits < text->size && text->data[digits] >= '0' && text->data[digits] <= '9'; digits++)
         number = number * 10 + (uint64_t)(text->data[digits] - '0');
+    if (!digits)
+        return false;
+    skip(text, digits);
+    *value = number;
+    return true;
+}
+
+bool proc_next_hex(struct bytes *text, uint64_t *value)
+{
+    skip_space(text);
+    if (text->size > 2 && text->data[0] == '0' && text->data[1] == 'x')
+        skip(text, 2);
+    uint64_t number = 0;
+    size_t digits = 0;
+    for (; digits < text->size && isxdigit(text->data[digits]); digits++) {
+        unsigned digit = text->data[digits];
+        number = number << 4 | (digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
+    }
     if (!digits)
         return false;
     skip(text, digits);

@@ -56,6 +56,7 @@ bool proc_read_number(int dir_fd, const char *path, int64_t *value);
 bool proc_next_line(struct bytes *text, struct bytes *line);
 bool proc_next_word(struct bytes *text, struct bytes *word);
 bool proc_next_number(struct bytes *text, uint64_t *value);
+bool proc_next_hex(struct bytes *text, uint64_t *value); // With or without "0x".
 
 // Takes up to `count` numbers and says how many there were. The rest of `values` becomes 0.
 size_t proc_next_numbers(struct bytes *text, uint64_t *values, size_t count);

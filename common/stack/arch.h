@@ -48,7 +48,6 @@ static inline struct stack_abi stack_abi_of(enum stack_arch arch)
 struct stack_registers {
     uint64_t pc;
     uint32_t known;                        // Bit N is set if values[N] is. The stack pointer must be.
-    bool thumb;                            // 32-bit ARM only.
     uint64_t values[STACK_REGISTER_COUNT]; // By DWARF number.
 };
 

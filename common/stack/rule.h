@@ -17,8 +17,9 @@ struct unwind_tables {
     enum stack_arch arch;
     struct unwind_section eh_frame_hdr, eh_frame;
     struct unwind_section exidx, extab; // 32-bit ARM.
-    struct unwind_section code;         // 32-bit ARM: exidx is silent on prologues, so their instructions are read.
-    uint64_t entry;                     // A program's entry point, or 0.
+    struct unwind_section code;         // ARM: read where the tables are silent, as on prologues and signal returns.
+    uint64_t plt_start, plt_end;        // Stubs that leave the stack alone, and often have no tables.
+    uint64_t entry;                     // The entry point, or 0.
 };
 
 enum unwind_kind {
@@ -51,9 +52,8 @@ struct unwind_rule {
 
 // How a thread came to be at an address.
 enum unwind_place {
-    UNWIND_IN_CALL,           // The address is a return address less one.
-    UNWIND_INTERRUPTED,       // It is the next instruction to run,
-    UNWIND_INTERRUPTED_THUMB, // and that is a Thumb one.
+    UNWIND_IN_CALL,     // The address is a return address less one.
+    UNWIND_INTERRUPTED, // It is the next instruction to run.
 };
 
 // `address` is a file address.

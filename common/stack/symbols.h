@@ -21,7 +21,7 @@ struct symbol_table {
     struct buf names;
 };
 
-// Of several names for one address, the highest rank is kept, and then the one with the fewest leading underscores.
+// Of several names for one address, the one with the fewest leading underscores is kept, and then the highest rank.
 enum symbol_rank {
     SYMBOL_WEAK,
     SYMBOL_LOCAL,

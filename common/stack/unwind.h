@@ -34,6 +34,8 @@ struct unwinder {
     size_t cache_size;                // In entries: a power of two, at least 2.
     // Names the mappings that are in force, and is never 0. Rules that were cached under another version are not used.
     uint32_t version;
+    // arm64: no code lies above this address, so higher bits are a signature. 0 stands for 48 bits.
+    uint64_t highest_code;
     // Gives the rule for an address of the program that is not in the cache.
     struct unwind_rule (*find_rule)(void *context, uint64_t address, enum unwind_place place);
     void *context;
@@ -51,6 +53,6 @@ struct stack_trace {
 void unwind_stack(const struct unwinder *unwinder, const struct stack_registers *registers,
                   const struct stack_memory *memory, struct stack_trace *trace);
 
-// The same by frame pointers alone.
-void unwind_frame_pointers(enum stack_arch arch, const struct stack_registers *registers,
+// The same by frame pointers alone, without the cache or any rule.
+void unwind_frame_pointers(const struct unwinder *unwinder, const struct stack_registers *registers,
                            const struct stack_memory *memory, struct stack_trace *trace);

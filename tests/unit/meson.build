@@ -16,8 +16,10 @@ unit_tests = {
   'pb': [proto_dep],
   'process_plugin': [fake_host_dep],
   'procfs': [common_dep],
+  'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
+  'unwind': [stack_dep],
 }
 
 foreach name, dependencies : unit_tests
