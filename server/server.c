@@ -148,6 +148,7 @@ struct sonde_error *server_create(const struct settings *settings, struct server
         return sonde_error_errno("create the event loop");
     TRY(policy_create(settings, &server->policy));
     TRY(registry_init(&server->registry, settings->plugin_dir));
+    registry_recover(&server->registry, settings->root);
     TRY(device_describe(settings->root, &server->device));
     server->sessions = (struct sessions){
         .base = server->base,

@@ -143,6 +143,13 @@ void registry_deinit(struct registry *registry)
     vec_deinit(&registry->entries);
 }
 
+void registry_recover(const struct registry *registry, const char *root)
+{
+    VEC_EACH(entry, &registry->entries)
+        if (entry->plugin.recover)
+            entry->plugin.recover(root);
+}
+
 struct sonde_error *registry_find(const struct registry *registry, const char *name, const struct plugin_entry **ret)
 {
     if ((*ret = lookup(registry, name)))

@@ -21,4 +21,7 @@ struct registry {
 struct sonde_error *registry_init(struct registry *registry, const char *dir);
 void registry_deinit(struct registry *registry);
 
+// Has every plugin clean up after a server that crashed.
+void registry_recover(const struct registry *registry, const char *root);
+
 struct sonde_error *registry_find(const struct registry *registry, const char *name, const struct plugin_entry **ret);

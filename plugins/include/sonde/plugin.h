@@ -153,6 +153,10 @@ struct sonde_plugin {
     // Puts back what was changed and frees the state. Called once after every prepare that succeeded, started or not.
     // An instance that does not get here in time is abandoned: its later calls to the host do nothing.
     void (*stop)(void *state);
+
+    // Puts back what the instances of a server that crashed have left behind. Called once, before this server takes
+    // clients, so it must be quick when there is nothing to do. Other servers may be running. `root` is as in the host.
+    void (*recover)(const char *root);
 };
 
 // A shared object in --plugin-dir exports its descriptor under this name.
