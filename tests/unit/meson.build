@@ -22,6 +22,10 @@ unit_tests = {
   'unwind': [stack_dep],
 }
 
+if get_option('host_tools')
+  unit_tests += {'importer': [analysis_dep]}
+endif
+
 foreach name, dependencies : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka_dep, dependencies]), timeout: 120)
 endforeach

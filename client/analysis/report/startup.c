@@ -12,11 +12,12 @@ static void is_note(sqlite3_context *context, int argc, sqlite3_value **argv)
     sqlite3_result_int(context, length >= 3 && !isalnum((uint8_t)name[length]));
 }
 
-// :package is bound from --process.
+// :package is bound from --process. Async slices are no work of a thread, but one may mark the end.
 static const char candidates_sql[] =
     "CREATE TEMP TABLE candidate AS SELECT c.id, c.callid AS itid, c.ts, c.dur, c.depth, c.name FROM process p"
     " JOIN thread t ON t.ipid = p.id JOIN callstack c ON c.callid = t.id"
     " WHERE (instr(lower(p.name), lower(substr(:package, -15))) OR CAST(p.pid AS TEXT) = :package)"
+    " AND (c.cookie IS NULL OR instr(c.name, :until))"
     " AND chosen_thread(t.id) AND c.ts >= :from AND c.ts < :to";
 
 // The slice that the user names counts even if it looks like a note.
