@@ -34,6 +34,7 @@ math_dep = cc.find_library('m')
 libevent_dep = dependency('libevent_core', version: '>= 2.1')
 protobuf_c_dep = dependency('libprotobuf-c')
 sqlite_dep = dependency('sqlite3')
+traceevent_dep = dependency('libtraceevent', include_type: 'system')
 zstd_dep = dependency('libzstd')
 # mbedTLS 2.28 installs no pkg-config file.
 mbedtls_dep = [cc.find_library('mbedtls'), cc.find_library('mbedx509'), cc.find_library('mbedcrypto')]

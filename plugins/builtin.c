@@ -4,6 +4,7 @@
 const struct sonde_plugin *const builtin_plugins[] = {
     &cpu_plugin,
     &diskio_plugin,
+    &ftrace_plugin,
     &memory_plugin,
     &network_plugin,
     &process_plugin,

@@ -1,13 +1,27 @@
 plugin_abi_dep = declare_dependency(include_directories: include_directories('include'))
 install_headers('include/sonde/plugin.h', subdir: 'sonde')
 
-plugins_dependencies = [plugin_abi_dep, proto_dep]
+plugins_dependencies = [plugin_abi_dep, proto_dep, traceevent_dep]
 plugins_lib = static_library(
   'sonde-plugins',
   'builtin.c',
   'cpu/cpu.c',
   'cpu/frequency.c',
   'diskio/diskio.c',
+  'ftrace/choice.c',
+  'ftrace/drain.c',
+  'ftrace/encode.c',
+  'ftrace/ftrace.c',
+  'ftrace/instance.c',
+  'ftrace/kernel_functions.c',
+  'ftrace/kernel_ring.c',
+  'ftrace/markers.c',
+  'ftrace/output.c',
+  'ftrace/page.c',
+  'ftrace/plan.c',
+  'ftrace/threads.c',
+  'ftrace/tracefs.c',
+  'ftrace/tuning.c',
   'memory/counters.c',
   'memory/dma.c',
   'memory/memory.c',

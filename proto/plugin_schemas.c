@@ -5,6 +5,7 @@
 #include "common/base.h"
 #include "proto/cpu.pb-c.h"
 #include "proto/diskio.pb-c.h"
+#include "proto/ftrace.pb-c.h"
 #include "proto/memory.pb-c.h"
 #include "proto/network.pb-c.h"
 #include "proto/perf.pb-c.h"
@@ -18,6 +19,7 @@ static const struct {
     { "cpu-plugin", &pb__cpu_config__descriptor },
     { "diskio-plugin", &pb__diskio_config__descriptor },
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor },
+    { "ftrace-plugin", &pb__trace_plugin_config__descriptor },
     { "memory-plugin", &pb__memory_config__descriptor },
     { "network-plugin", &pb__network_config__descriptor },
     { "perf-plugin", &pb__perf_config__descriptor },

@@ -12,6 +12,7 @@ sonde = executable(
   'record/local_command.c',
   'record/options.c',
   'record/plan.c',
+  'record/source_ftrace.c',
   'record/source_stats.c',
   'record/sources.c',
   'record/status_line.c',

@@ -2,10 +2,12 @@
 
 #include <stdio.h>
 
+extern const struct source_family ftrace_family;
 extern const struct source_family stats_family;
 
 static const struct source_family *const families[] = {
     &stats_family,
+    &ftrace_family,
 };
 
 enum {

@@ -1,0 +1,26 @@
+// Moves events from the kernel's buffers to the output. CPUs are merged by time, because a thread may be born on one
+// and run on another, and each event is to carry the name that its thread had then.
+#pragma once
+
+#include "plugins/ftrace/output.h"
+
+// It must not move. Zero is valid, but for `threads.proc_fd`.
+struct drain {
+    struct plans plans;
+    struct threads threads;
+    struct output output;
+    struct kernel_ring own;
+    struct kernel_ring top; // For its markers only, where the kernel cannot copy them. Otherwise it has no lanes.
+    uint64_t start;         // Older events only tell about threads.
+
+    VEC(struct lane *) heap; // The lanes that have an event, oldest first.
+    bool told_of_damage;
+};
+
+void drain_deinit(struct drain *drain);
+
+// Takes every event up to a moment of BOOTTIME.
+struct sonde_error *drain_until(struct drain *drain, uint64_t horizon);
+
+// The same, and then the closing records.
+struct sonde_error *drain_finish(struct drain *drain, uint64_t horizon);
