@@ -6,7 +6,8 @@
 #include "proto/pb.h"
 
 enum {
-    DEFAULT_KEEP_ALIVE_MS = 60000
+    DEFAULT_KEEP_ALIVE_MS = 60000,
+    PRIVATE_KEEP_ALIVE_MS = 3600000 // That server leaves with us anyway, and Ctrl-Z must not end the session.
 };
 enum {
     PLUGIN_DATA = 4,
@@ -361,7 +362,9 @@ struct sonde_error *sonde_recording_create(struct sonde_client *client, const Pb
     if (request->session_config)
         config = *request->session_config;
     config.session_mode = PB__PROFILER_SESSION_CONFIG__MODE__ONLINE;
-    config.keep_alive_time = config.keep_alive_time ? config.keep_alive_time : DEFAULT_KEEP_ALIVE_MS;
+    bool is_private = sonde_client_info(client).device->transport == SONDE_PRIVATE;
+    if (!config.keep_alive_time)
+        config.keep_alive_time = is_private ? PRIVATE_KEEP_ALIVE_MS : DEFAULT_KEEP_ALIVE_MS;
     online.session_config = &config;
     online.token = random_token();
     TRY(message_copy(&online.base, &recording->request));
