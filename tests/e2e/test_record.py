@@ -182,14 +182,15 @@ def test_a_local_command_runs_on_when_the_server_is_killed(server, out):
         assert process.communicate("still here", PATIENCE)[0] == "still here" and process.returncode == 1
 
 
-def test_a_process_is_awaited_by_name(out, tmp_path):
+def test_a_process_is_awaited_by_name_and_followed_across_restarts(out):
     name = f"awaited-{os.getpid()}"
     with start_sonde("record", "--process", name, "--wait", "--stats-interval", "20ms", "-o", out) as process:
         wait_for_data(out)
         for _ in range(2):
             with Process([name, "600"], executable="sleep") as target:
-                wait_until(lambda: any(entry.pid == target.pid for entry in
-                                       htrace.read_unfinished(out).messages("cpu-plugin", pb.CpuData)[-1].processes))
+                wait_until(lambda: any(entry.pid == target.pid
+                                       for data in htrace.read_unfinished(out).messages("cpu-plugin", pb.CpuData)
+                                       for entry in data.processes))
         process.terminate()
         assert process.wait(PATIENCE) == 0
 
@@ -216,6 +217,12 @@ def test_a_source_that_fails_midway_gives_1_and_keeps_the_rest(out):
     config = config_text("faulty-plugin", fail='"sample"') + config_text(NAME, count=3, rate=0)
     result = sonde("record", "--plugin-dir", PLUGIN_DIR, "-c", "-", "-t", "0.5", "-o", out, input=config, status=1)
     assert "sample failed as asked" in result.stderr and numbers(htrace.read(out).records) == [1, 2, 3]
+
+
+def test_text_from_a_device_cannot_steer_the_terminal(server, out):
+    config = config_text("faulty-plugin", note='"before\x1b[2Jafter"')
+    errors = sonde("record", *server.device_flags(), "-c", "-", "-t", "0.1", "-o", out, input=config).stderr
+    assert "[2Jafter" in errors and "\x1b" not in errors
 
 
 def test_a_file_size_limit_is_an_error_and_whole_records_are_kept(server, out):

@@ -2,6 +2,7 @@
 import concurrent.futures
 import hashlib
 import os
+import random
 import subprocess
 
 import pytest
@@ -166,8 +167,8 @@ def test_sample_duration_ends_the_stream(server):
 
 def test_a_session_expires_unless_it_is_kept(server):
     connection = server.connect()
-    kept = started(connection, keep_alive_time=5000)
-    kept.call("KeepSession", keep_alive_time=1000)
+    kept = started(connection, keep_alive_time=60_000)
+    connection.start("KeepSession", session_id=kept.id, keep_alive_time=1000)
     kept.call("KeepSession", keep_alive_time=600_000)
     left = started(connection)
     stream = left.fetch()
@@ -230,6 +231,49 @@ def test_destroy_all_gives_back_every_thread_and_descriptor(server):
     assert len(connection.call("StopSession", stop_all=True).plugin_status) == 15
     connection.call("DestroySession", destroy_all=True)
     wait_until(lambda: server.descriptor_count() <= before[0] and server.proc_status("Threads") <= before[1])
+
+
+def random_request(chance, newest):
+    def plugins():
+        verb = chance.choice(["prepare", "start", "sample", "flush", "stop"])
+        fault = chance.choice([{}, {}, {"fail": verb}, {"hang": verb, "hang_ms": chance.randint(1, 60)}])
+        return [plugin("faulty-plugin", interval=1, **fault), source(rate=2000, names=0)][:chance.randint(1, 2)]
+
+    method = chance.choice(["CreateSession", "StartSession", "StartSession", "FetchData", "SubscribeProfilerEvt",
+                            "AcknowledgeData", "StopSession", "DestroySession"])
+    if method == "CreateSession":
+        launch = chance.choice([None, None, {"argv": [b"echo"]}, {"argv": [b"sleep", b"9"]}, {"argv": [b"/"]}])
+        config = {"session_mode": "ONLINE", "buffers": [{"pages": 2}], "sample_duration": chance.choice([0, 5])}
+        return method, {"session_config": config, "plugin_configs": plugins(), "target": {"launch": launch},
+                        "token": chance.choice([0, 0, newest])}
+    choices = {"StartSession": {"update_configs": plugins()}, "FetchData": {"acknowledged": True},
+               "StopSession": {"stop_all": True}, "DestroySession": {"destroy_all": True}}
+    return method, {"session_id": max(newest - chance.randrange(3), 1),
+                    **(choices.get(method, {}) if chance.random() < 0.2 else {})}
+
+
+def test_calls_in_any_order_with_cancels_and_hang_ups_leave_nothing_behind(start_server):
+    server = start_server("--allow-launch", str(os.geteuid()), config='timeouts { stop: "30ms" }')
+    chance, steady = random.Random(4), server.connect_unix()
+    Session(steady, source(), target={"launch": {"argv": [b"true"]}}).destroy()
+    descriptors, connection, calls, newest = server.descriptor_count(), server.connect_unix(), [], 1
+    for _ in range(2000):
+        method, fields = random_request(chance, newest)
+        calls.append(connection.start(method, **fields))
+        if chance.random() < 0.1:
+            chance.choice(calls).cancel()
+        if chance.random() < 0.2:
+            connection.call("Hello")
+            probe = Session(steady, source(), pages=1)
+            newest = probe.id - 1
+            steady.start("DestroySession", session_id=probe.id)
+        if chance.random() < 0.03:
+            connection.close()
+            connection, calls = server.connect_unix(), []
+    connection.call("Hello")
+    steady.call("DestroySession", destroy_all=True)
+    connection.close()
+    wait_until(lambda: server.descriptor_count() <= descriptors, "the descriptors to be closed")
 
 
 def test_sigterm_drains_streams_and_ends_them_cleanly(server):
