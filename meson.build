@@ -46,6 +46,7 @@ subdir('plugins')
 subdir('server')
 if get_option('host_tools')
   subdir('client')
+  subdir('deploy/demo')
 endif
 if get_option('tests').allowed()
   subdir('tests')

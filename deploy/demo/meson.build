@@ -1,0 +1,1 @@
+executable('sonde-demo', 'demo.c')
