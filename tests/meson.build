@@ -1,4 +1,7 @@
 subdir('plugins')
+if get_option('host_tools')
+  subdir('bench')
+endif
 
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 if cmocka_dep.found()
