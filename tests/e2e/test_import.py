@@ -52,8 +52,8 @@ TEXT_CASES = {
         ["D-IO", 2000, None], ["R", 3000, None], ["Running", None, 0]]),
     "a pid that is used again is another process": (f"""
         1 0 old-7 7 {switch("old-7", "Z", "sh-1")}
-        2 0 sh-1 1 task_newtask: pid=7 comm=new clone_flags=1200000 oom_score_adj=0""",
-        "SELECT name FROM process WHERE pid = 7", [["old"], ["new"]]),
+        2 0 sh-1 1 task_newtask: pid=7 comm=new clone_flags=1200000 oom_score_adj=0
+        """, "SELECT name FROM process WHERE pid = 7", [["old"], ["new"]]),
     "interrupts nest": ("""
         1 2 a-7 7 softirq_entry: vec=9 [action=RCU]
         2 2 a-7 7 irq_handler_entry: irq=5 name=eth0
@@ -64,8 +64,8 @@ TEXT_CASES = {
         1 0 a-7 7 binder_transaction: transaction=1 dest_node=4 dest_proc=9 dest_thread=0 reply=0 flags=0x10 code=0x3
         2 1 s-9 9 binder_transaction_received: transaction=1
         5 1 s-9 9 binder_transaction: transaction=2 dest_node=0 dest_proc=7 dest_thread=7 reply=1 flags=0x0 code=0x0
-        7 0 a-7 7 binder_transaction_received: transaction=2""",
-        "SELECT client_pid, server_pid, dur, server_dur, code FROM binder", [[7, 9, 6000, 3000, 3]]),
+        7 0 a-7 7 binder_transaction_received: transaction=2
+        """, "SELECT client_pid, server_pid, dur, server_dur, code FROM binder", [[7, 9, 6000, 3000, 3]]),
     "a late frame is linked to its render frame": ("""
         10 0 a-7 7 B|7|H:ReceiveVsync now:9000 expectedEnd:15000 vsyncId:4
         11 0 a-7 7 B|7|H:MarshRSTransactionData cmdCount:1 transactionFlag:[7,2]
@@ -135,8 +135,9 @@ def zstd_stored(data):
 @pytest.mark.parametrize("packed", [
     gzip.compress(ONE_SLICE[:20]) + gzip.compress(ONE_SLICE[20:]), zlib.compress(ONE_SLICE, 1), zstd_stored(ONE_SLICE),
     zipped(ONE_SLICE, zipfile.ZIP_STORED), zipped(ONE_SLICE, zipfile.ZIP_DEFLATED), ONE_SLICE.decode().encode("utf-16"),
-], ids=["gzip", "zlib", "zstd", "stored", "zip", "utf-16"])
-def test_packed_input_is_read_from_stdin(packed):
+    ONE_SLICE.replace(b"\n", b"\r"),
+], ids=["gzip", "zlib", "zstd", "stored", "zip", "utf-16", "carriage returns"])
+def test_any_packing_or_encoding_is_read_from_stdin(packed):
     assert query("-", SLICES, input=packed, text=False) == [["a", 1000, 2000, 0]]
 
 

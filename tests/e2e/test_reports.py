@@ -91,7 +91,7 @@ def test_chrome_json_comes_back_the_same(trace, tmp_path, flags):
 def test_database_answers_as_the_indexes_do(trace, tmp_path):
     sonde("export", trace, "--format=sqlite", "-o", out := tmp_path / "out.db")
     with contextlib.closing(sqlite3.connect(out)) as db:
-        for condition in ("c.parent_id = p.id", "c.name = p.name AND c.ts > p.ts", "c.callid = '1' AND c.dur < 1e6 + .5",
+        for condition in ("c.parent_id = p.id", "c.name = p.name AND c.ts > p.ts", "c.callid = '1' AND c.dur < 0.5",
                           "c.name = 'LOAD' COLLATE NOCASE", "c.id BETWEEN -1 AND p.depth", "c.cookie = p.cookie"):
             sql = f"SELECT c.id, p.id FROM callstack c JOIN callstack p ON {condition} ORDER BY 1, 2"
             assert query(trace, sql) == [list(row) for row in db.execute(sql)] != []

@@ -191,12 +191,12 @@ static void read_line(struct text_reader *reader, struct bytes text)
 }
 
 // The size of the next line with its newline, or of as much as the limit allows.
-static size_t find_line(struct input *input, struct bytes *unread)
+static size_t find_line(struct input *input, char newline, struct bytes *unread)
 {
     for (size_t wanted = 1, searched = 0;; searched = unread->size, wanted = searched + 1) {
         *unread = input_peek(input, wanted);
         const uint8_t *end =
-            unread->size > searched ? memchr(unread->data + searched, '\n', unread->size - searched) : NULL;
+            unread->size > searched ? memchr(unread->data + searched, newline, unread->size - searched) : NULL;
         if (end)
             return (size_t)(end - unread->data) + 1;
         if (input->ended || unread->size > MAX_LINE)
@@ -213,10 +213,12 @@ static struct sonde_error *read_text(struct input *input)
         return sonde_error_no_memory();
     reader.source->decoded = true;
     reader.in_html = bytes_start_with(input_peek(input, 2), "<!");
-    struct bytes unread;
+    struct bytes unread = input_peek(input, 1);
+    char newline = !memchr(unread.data, '\n', unread.size) && memchr(unread.data, '\r', unread.size) ? '\r' : '\n';
     uint64_t number = 1;
-    for (size_t size, long_line = 0; (size = find_line(input, &unread)) && !trace->failed; input_skip(input, size)) {
-        bool whole = unread.data[size - 1] == '\n';
+    for (size_t size, long_line = 0; (size = find_line(input, newline, &unread)) && !trace->failed;
+         input_skip(input, size)) {
+        bool whole = unread.data[size - 1] == (uint8_t)newline;
         input_mark_place(input, "line", number);
         if (size > MAX_LINE && !long_line && !reader.in_html)
             health_damage(trace, "the line is longer than the limit of %s", units_size(MAX_LINE).text);

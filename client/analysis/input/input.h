@@ -10,8 +10,9 @@ struct input {
     struct input *outer;                                           // What this is unpacked from, or NULL.
     string_id name;
 
-    uint64_t offset; // Of the next unread byte.
-    bool ended;      // The window holds all that is left.
+    uint64_t offset;   // Of the next unread byte.
+    bool ended;        // The window holds all that is left.
+    uint64_t unpacked; // In the outermost input: all that has come out of it so far.
     struct sonde_error *error;
     struct buf window;
     size_t at;

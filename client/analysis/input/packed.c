@@ -23,7 +23,6 @@ struct unpacker {
     size_t (*step)(struct unpacker *unpacker, struct bytes *from, uint8_t *to, size_t size);
     const char *kind, *damage;
     bool done, whole; // `whole`: the stream may end here.
-    uint64_t produced;
     uint32_t crc;
     z_stream zlib;
     ZSTD_DStream *zstd;
@@ -39,12 +38,13 @@ static void unpacker_deinit(struct unpacker *unpacker)
         iconv_close(unpacker->text);
 }
 
-static struct sonde_error *check_ratio(const struct unpacker *unpacker)
+static struct sonde_error *count_unpacked(struct input *input, size_t size)
 {
-    const struct input *file = &unpacker->input;
+    struct input *file = input;
     while (file->outer)
         file = file->outer;
-    if (unpacker->produced <= FREE_SIZE || unpacker->produced / MAX_RATIO <= file->offset)
+    file->unpacked += size;
+    if (file->unpacked <= FREE_SIZE || file->unpacked / MAX_RATIO <= file->offset)
         return NULL;
     return sonde_error_create(
         SONDE_RESOURCE_EXHAUSTED,
@@ -70,8 +70,7 @@ static size_t read_unpacked(struct input *input, uint8_t *to, size_t size)
         }
         unpacker->done |= stuck || unpacker->damage;
     }
-    unpacker->produced += produced;
-    input->error = check_ratio(unpacker);
+    input->error = count_unpacked(input, produced);
     return input->error ? 0 : produced;
 }
 

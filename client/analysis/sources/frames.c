@@ -235,7 +235,7 @@ void frames_see_begin(struct frames *frames, int64_t ts, row_id itid, row_id sli
     if (slice == NO_ROW || !scan_literal(&seen.details, "H:"))
         return;
     for (size_t i = 0; i < COUNT_OF(markers); i++) {
-        if (seen.details.data[0] != markers[i].word[0] || !scan_literal(&seen.details, markers[i].word))
+        if (seen.details.data[0] != (uint8_t)markers[i].word[0] || !scan_literal(&seen.details, markers[i].word))
             continue;
         seen.thread = TRACE_SLOT(frames->trace, &frames->threads, itid);
         bool whole_word = !seen.details.size || strchr(" [|", seen.details.data[0]);

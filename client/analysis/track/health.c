@@ -87,7 +87,7 @@ static const char views[] =
     " UNION ALL SELECT 2, 'note', 'skipped', printf('%s: no decoder for its %,d records', name, records)"
     "  FROM source WHERE records AND NOT decoded"
     " UNION ALL SELECT 3, 'note', iif(stat_type = 'not_match', 'unmatched', 'invalid'),"
-    "  printf('%s: %,d of %s', source, count, event_name) FROM stat"
+    "  printf('%s: %s (%,d)', source, event_name, count) FROM stat"
     "  WHERE stat_type IN ('not_match', 'invalid_data') AND count)"
     " SELECT severity, kind, detail FROM (SELECT * FROM finding UNION ALL SELECT -1, 'ok', 'complete',"
     "  'no loss or damage is recorded' WHERE NOT EXISTS (SELECT 1 FROM finding WHERE severity = 'warning'))"
