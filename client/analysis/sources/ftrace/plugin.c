@@ -131,7 +131,9 @@ static void add_overrun(struct ftrace *ftrace, struct delivery *delivery, uint64
                     "kernel buffer overrun");
 }
 
-static bool decode_detail(struct ftrace *ftrace, struct bytes encoded, struct delivery *delivery)
+// Flattened, because calls of pb_next() would take a sixth of a whole import.
+__attribute__((flatten)) static bool decode_detail(struct ftrace *ftrace, struct bytes encoded,
+                                                   struct delivery *delivery)
 {
     uint32_t cpu = (uint32_t)find_number(encoded, DETAIL_CPU);
     uint64_t overwritten = 0;
