@@ -1,1 +1,2 @@
-executable('sonde-demo', 'demo.c')
+# It is there to be profiled, and leaks on purpose.
+executable('sonde-demo', 'demo.c', override_options: ['b_sanitize=none'])
