@@ -102,9 +102,14 @@ struct sonde_error *user_runtime_dir(bool create, char **ret)
 {
     // su and sudo can pass on another user's XDG_RUNTIME_DIR.
     const char *runtime = getenv("XDG_RUNTIME_DIR");
+    // ssh may set none, and must find the server of a login that has.
+    char usual[32];
+    snprintf(usual, sizeof usual, "/run/user/%u", (unsigned)geteuid());
+    if (!runtime || !is_our_folder(runtime, 0))
+        runtime = usual;
     char *made;
-    if ((runtime && is_our_folder(runtime, 0) ? asprintf(&made, "%s/sonde", runtime)
-                                              : asprintf(&made, "/tmp/sonde-%u", (unsigned)geteuid())) < 0)
+    if ((is_our_folder(runtime, 0) ? asprintf(&made, "%s/sonde", runtime)
+                                   : asprintf(&made, "/tmp/sonde-%u", (unsigned)geteuid())) < 0)
         return sonde_error_no_memory();
     AUTO_FREE char *path = made;
     if (create ? mkdir(path, 0700) < 0 && errno != EEXIST : access(path, F_OK) < 0)

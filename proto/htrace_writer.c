@@ -106,15 +106,19 @@ struct sonde_error *htrace_writer_append(struct htrace_writer *writer, struct by
     return err ? TAKE(err) : TAKE(header_err);
 }
 
+struct sonde_error *htrace_writer_sync(struct htrace_writer *writer)
+{
+    return fdatasync(writer->fd) < 0 && errno != EINVAL ? sonde_error_errno("write %s", writer->name) : NULL;
+}
+
 struct sonde_error *htrace_writer_finish(struct htrace_writer *writer, uint64_t duration)
 {
     compat_sha256_finish(&writer->hash, writer->header.sha256);
     writer->header.duration = MAX(duration, 1);
     // The records go first, so that a power cut cannot leave a finished header in front of missing ones.
-    if (fdatasync(writer->fd) < 0 && errno != EINVAL)
-        return sonde_error_errno("write %s", writer->name);
+    TRY(htrace_writer_sync(writer));
     TRY(write_header(writer));
-    return fdatasync(writer->fd) < 0 && errno != EINVAL ? sonde_error_errno("write %s", writer->name) : NULL;
+    return htrace_writer_sync(writer);
 }
 
 uint64_t htrace_writer_size(const struct htrace_writer *writer)

@@ -22,6 +22,8 @@ void htrace_put_record(struct buf *batch, struct bytes encoded);
 // Appends a batch of prefixed records. If the disk fills up, the records that fitted stay and the rest is taken back.
 struct sonde_error *htrace_writer_append(struct htrace_writer *writer, struct bytes batch);
 
+struct sonde_error *htrace_writer_sync(struct htrace_writer *writer);
+
 // Stores the hash and the duration, which mark the file as finished, and syncs. Needs no new space.
 struct sonde_error *htrace_writer_finish(struct htrace_writer *writer, uint64_t duration);
 

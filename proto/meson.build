@@ -7,6 +7,7 @@ schemas = [
   'network',
   'perf',
   'process',
+  'recordings',
   'service',
   'sonde',
   'sonded',
