@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "common/log.h"
+#include "server/relay.h"
 #include "server/server.h"
 
 enum {
@@ -35,6 +36,9 @@ int main(int argc, char **argv)
     // There, stderr is the user's terminal, and the client reports what goes wrong.
     if (settings.stdio)
         log_init("sonded", LOG_LEVEL_ERROR);
+    int running_server = settings.stdio && !settings.no_relay ? relay_connect(&settings) : -1;
+    if (running_server >= 0)
+        return (err = relay_run(running_server)) ? fail(err, EXIT_FAILURE) : EXIT_SUCCESS;
     AUTO(server) server = NULL;
     if ((err = server_create(&settings, &server)))
         return fail(err, EXIT_FAILURE);

@@ -125,6 +125,28 @@ static struct sonde_error *open_doors(struct server *server)
     return err;
 }
 
+static void recover_store(struct job *job)
+{
+    const struct server *server = CONTAINER_OF(job, struct server, recovery);
+    log_and_drop(sonde_error_wrap(store_recover(server->store), "no detached recordings for now"));
+}
+
+// A server for one connection leaves the state folder alone until it is asked about recordings.
+static struct sonde_error *open_store(struct server *server)
+{
+    const struct settings *settings = server->settings;
+    TRY(store_create(settings->state, settings->state_quota, &server->store));
+    TRY(worker_create(server->base, &server->worker));
+    if (settings->stdio)
+        return NULL;
+    // Streaming works without the usual folder, but one that was named must be usable.
+    if (settings->state)
+        TRY(store_claim(server->store));
+    server->recovery = (struct job){ .run = recover_store };
+    worker_submit(server->worker, &server->recovery);
+    return NULL;
+}
+
 // Plugins keep a descriptor per process or per CPU. Gives the limit as it was.
 static struct rlimit raise_open_files(void)
 {
@@ -150,17 +172,20 @@ struct sonde_error *server_create(const struct settings *settings, struct server
     TRY(registry_init(&server->registry, settings->plugin_dir));
     registry_recover(&server->registry, settings->root);
     TRY(device_describe(settings->root, &server->device));
+    TRY(watch_signals(server));
+    TRY(open_doors(server));
+    TRY(open_store(server));
     server->sessions = (struct sessions){
         .base = server->base,
         .settings = settings,
         .policy = server->policy,
         .registry = &server->registry,
         .device = server->device,
+        .store = server->store,
+        .historian = settings->stdio ? NULL : server->worker,
         .open_files = raise_open_files(),
         .removed = server->departure,
     };
-    TRY(watch_signals(server));
-    TRY(open_doors(server));
     *ret = TAKE(server);
     return NULL;
 }
@@ -173,6 +198,8 @@ void server_destroy(struct server *server)
     connections_drop_all(&server->connections);
     while (!LIST_EMPTY(&server->sessions.all))
         session_destroy(LIST_FIRST(&server->sessions.all));
+    worker_destroy(server->worker);
+    store_destroy(server->store);
     trust_destroy(server->trust);
     VEC_EACH(event, &server->signals)
         event_destroy(*event);

@@ -14,12 +14,16 @@ struct server {
     struct registry registry;
     Pb__DeviceDescription *device;
     struct trust *trust; // NULL without TCP.
+    struct store *store;
+    struct worker *worker;
+    struct job recovery;
     VEC(struct listener *) listeners;
     struct connections connections;
     struct sessions sessions;
     struct frame_codec codec;
     uint64_t instance;
     uint32_t last_response_id;
+    unsigned probes; // ProbeDevice calls that are under way.
 
     VEC(struct event *) signals;
     struct event *departure; // Activated when a session or a connection is gone.

@@ -140,6 +140,7 @@ static struct sonde_error *take_from_file(struct settings *settings)
         settings->max_connections = limits->connections ? limits->connections : settings->max_connections;
         settings->max_sessions = limits->sessions ? limits->sessions : settings->max_sessions;
         TRY(take_quantity(units_parse_size, "buffer_memory", limits->buffer_memory, &settings->max_buffer_memory));
+        TRY(take_quantity(units_parse_size, "state_quota", limits->state_quota, &settings->state_quota));
     }
     const Pb__ServerConfig__Timeouts *timeouts = file->timeouts;
     if (timeouts) {
@@ -158,6 +159,7 @@ struct sonde_error *settings_load(int argc, char **argv, struct settings *settin
         .max_connections = 256,
         .max_sessions = 128,
         .max_buffer_memory = MAX(memory / 4, 128 * MIB),
+        .state_quota = 2048 * (uint64_t)MIB,
         .handshake_timeout = 10 * NS_PER_S,
         .start_timeout = 20 * NS_PER_S,
         .stop_timeout = 5 * NS_PER_S,

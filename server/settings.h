@@ -13,7 +13,7 @@ struct settings {
     bool stdio, no_relay;
 
     uint32_t max_connections, max_sessions;
-    uint64_t max_buffer_memory;
+    uint64_t max_buffer_memory, state_quota;
     uint64_t handshake_timeout, start_timeout, stop_timeout;
 };
 

@@ -18,6 +18,14 @@ struct feed_lane *feed_find_lane(const struct feed *feed, const char *source)
     return NULL;
 }
 
+size_t feed_small_batch(const struct feed *feed, size_t most)
+{
+    VEC_EACH(lane, &feed->lanes)
+        if (strcmp(outbox_name(lane->outbox), RECORD_JOURNAL) != 0)
+            most = MIN(most, outbox_capacity(lane->outbox) / 16);
+    return most;
+}
+
 static void put_wrapper(struct buf *batch, uint32_t field, size_t size)
 {
     if (field == FEED_AS_FILE)
@@ -53,13 +61,14 @@ struct filling {
     size_t budget;
     uint32_t field;
     size_t records;
+    bool strict;
 };
 
 static uint8_t *make_place(void *context, size_t size)
 {
     struct filling *filling = context;
     struct buf *batch = filling->batch;
-    if (filling->records && batch->size + size > filling->budget)
+    if ((filling->records || filling->strict) && batch->size + size > filling->budget)
         return NULL;
     put_wrapper(batch, filling->field, size);
     uint8_t *place = buf_reserve(batch, size);
@@ -93,7 +102,7 @@ static void put_status(const struct feed *feed, const struct feed_lane *lane, st
 struct feed_result feed_read(struct feed *feed, size_t budget, struct buf *batch)
 {
     struct feed_result result = { .caught_up = true, .ended = true };
-    struct filling filling = { .batch = batch, .budget = budget };
+    struct filling filling = { .batch = batch, .budget = budget, .strict = feed->strict_budget };
     size_t first = feed->next++;
     for (size_t i = 0; i < feed->lanes.count; i++) {
         struct feed_lane *lane = &feed->lanes.items[(first + i) % feed->lanes.count];
@@ -101,7 +110,7 @@ struct feed_result feed_read(struct feed *feed, size_t budget, struct buf *batch
         struct outbox_status status = { 0 };
         filling.field = lane->field;
         bool caught_up = outbox_read(lane->outbox, &lane->reader, make_place, &filling, &status);
-        if (!feed->keep)
+        if (!feed->keep && !lane->keep)
             outbox_release(lane->outbox, lane->reader.sequence);
         if (caught_up && is_news(feed, &lane->reader.known, &status)) {
             lane->reader.known = status;

@@ -15,12 +15,14 @@ struct feed_lane {
     struct outbox *outbox;
     uint32_t field;
     struct outbox_reader reader;
+    bool keep; // As for the whole feed.
 };
 
 struct feed {
     uint32_t status_field;
     bool keep;              // Records stay until somebody releases them. Otherwise reading does.
     bool final_status_only; // For a reader that does not care about watermarks.
+    bool strict_budget;     // Not even a batch's first record may be over the budget.
     VEC(struct feed_lane) lanes;
     size_t next; // Lanes take turns to go first, so a busy one cannot starve the others.
 };
@@ -28,6 +30,9 @@ struct feed {
 void feed_deinit(struct feed *feed);
 
 struct feed_lane *feed_find_lane(const struct feed *feed, const char *source);
+
+// The size, up to `most`, of a batch after which its reader can afford to pause: no ring would overflow meanwhile.
+size_t feed_small_batch(const struct feed *feed, size_t most);
 
 struct feed_result {
     bool caught_up;

@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "common/text.h"
-#include "proto/message.h"
+#include "proto/pb.h"
+#include "server/buffer/feed.h"
 
 void journal_add(struct outbox *journal, Pb__JournalEntry__Kind kind, const char *source, const char *text,
                  const Pb__JournalEntry *details)
@@ -26,4 +27,25 @@ void journal_add(struct outbox *journal, Pb__JournalEntry__Kind kind, const char
         outbox_count_loss(journal, 1);
     else
         outbox_emit(journal, buf_bytes(&payload), 1, false);
+}
+
+void journal_each_note(struct outbox *journal, void (*visit)(void *context, const Pb__JournalEntry *note),
+                       void *context)
+{
+    enum {
+        ENTRY_FIELD = 1,
+        STATUS_FIELD = 2
+    };
+    SCOPED(feed) feed = { STATUS_FIELD, .keep = true };
+    SCOPED(buf) records = { 0 };
+    if (vec_push(&feed.lanes, (struct feed_lane){ journal, ENTRY_FIELD }))
+        feed_read(&feed, JOURNAL_CAPACITY, &records);
+    struct pb_reader reader = pb_read(buf_bytes(&records));
+    struct record record;
+    for (struct pb_field field; pb_next(&reader, &field) && record_decode(field.bytes, &record) && record.sequence;) {
+        AUTO_PB(Pb__JournalEntry) entry = NULL;
+        AUTO(sonde_error) err = message_unpack(&pb__journal_entry__descriptor, record.payload, &entry);
+        if (!err && entry->kind == PB__JOURNAL_ENTRY__KIND__NOTE)
+            visit(context, entry);
+    }
 }

@@ -9,3 +9,7 @@
 // `text` is cut to a few lines' worth and made valid UTF-8. `details` may be NULL; it gives the other fields.
 void journal_add(struct outbox *journal, Pb__JournalEntry__Kind kind, const char *source, const char *text,
                  const Pb__JournalEntry *details);
+
+// Visits the notes that nobody has released, and leaves them there.
+void journal_each_note(struct outbox *journal, void (*visit)(void *context, const Pb__JournalEntry *note),
+                       void *context);

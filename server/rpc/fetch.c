@@ -159,6 +159,11 @@ struct sonde_error *fetch_data(struct call *call, const void *argument)
     const Pb__FetchDataRequest *request = argument;
     struct session *session;
     TRY(find_started_session(call, request->session_id, &session));
+    // Its records go to its file.
+    if (session_is_offline(session)) {
+        call_reply_encoded(call, &(struct buf){ 0 });
+        return NULL;
+    }
     AUTO(fetch) fetch = malloc(sizeof *fetch);
     if (!fetch)
         return sonde_error_no_memory();
@@ -168,14 +173,12 @@ struct sonde_error *fetch_data(struct call *call, const void *argument)
         .feed = { SESSION_DATA, .keep = request->acknowledged, .final_status_only = !request->acknowledged },
         .data_rung = event_new(call->server->base, session->data_bell.fd, EV_READ | EV_PERSIST, pump, fetch),
         .again = evtimer_new(call->server->base, pump, fetch),
-        .small_batch = SMALL_BATCH,
         .only_plugin_data = !request->acknowledged && !session->output,
     };
     if (!fetch->data_rung || !fetch->again || event_add(fetch->data_rung, NULL) < 0)
         return sonde_error_no_memory();
     TRY(session_open_feed(session, PLUGIN_DATA, &fetch->feed));
-    VEC_EACH(lane, &fetch->feed.lanes)
-        fetch->small_batch = MIN(fetch->small_batch, outbox_capacity(lane->outbox) / 16);
+    fetch->small_batch = feed_small_batch(&fetch->feed, SMALL_BATCH);
     if (!request->skip_opening)
         TRY(put_opening(session, &fetch->response));
     TRY(apply_cursors(&fetch->feed, request->cursors, request->n_cursors));
@@ -196,6 +199,8 @@ struct sonde_error *acknowledge_data(struct call *call, const void *argument)
     const Pb__AcknowledgeDataRequest *request = argument;
     struct session *session;
     TRY(find_started_session(call, request->session_id, &session));
+    if (session_is_offline(session))
+        return sonde_error_create(SONDE_FAILED_PRECONDITION, "session %u is OFFLINE, and streams nothing", session->id);
     SCOPED(feed) feed = { 0 };
     TRY(session_open_feed(session, 0, &feed));
     TRY(apply_cursors(&feed, request->cursors, request->n_cursors));

@@ -10,6 +10,15 @@ typedef struct sonde_error *method_handler(struct call *call, const void *reques
 // device_methods.c
 method_handler get_capabilities, describe_device;
 
+// probe.c
+method_handler probe_device;
+
+// list_sessions.c
+method_handler list_sessions;
+
+// store_methods.c
+method_handler list_recordings, read_recording, remove_recording, list_history;
+
 // session_methods.c
 method_handler create_session, start_session, stop_session, destroy_session, keep_session;
 

@@ -5,11 +5,13 @@
 #include "server/buffer/journal.h"
 #include "server/rpc/methods.h"
 
-// The same in all their responses.
+// Of their responses.
 enum {
     SESSION_ID_FIELD = 2,
     PLUGIN_STATUS_FIELD = 3,
-    ENVIRONMENT_FIELD = 1000
+    NAME_FIELD = 1000,
+    ENVIRONMENT_FIELD = 1000,
+    NOTES_FIELD = 1001,
 };
 
 enum awaited {
@@ -66,18 +68,27 @@ static void answer_if_done(struct pending *pending)
     pending_destroy(pending);
 }
 
+static void put_note(void *response, const Pb__JournalEntry *note)
+{
+    message_put(response, NOTES_FIELD, &note->base);
+}
+
 static void settle(struct watch *watch, struct sonde_error *err)
 {
     struct pending *pending = TAKE(watch->pending);
     const struct session *session = watch->watcher.session;
     sonde_error_destroy(pending->error);
     pending->error = err;
-    if (pending->awaited == CREATION)
+    if (pending->awaited == CREATION) {
         pb_put_uint(&pending->response, SESSION_ID_FIELD, session->id);
+        pb_put_string(&pending->response, NAME_FIELD, session->name);
+    }
     session_put_plugin_status(session, PLUGIN_STATUS_FIELD, &pending->response);
     if (pending->awaited == START)
         VEC_EACH(variable, &session->variables)
             message_put(&pending->response, ENVIRONMENT_FIELD, &(*variable)->base);
+    if (pending->awaited == START && session_is_offline(session))
+        journal_each_note(session->journal, put_note, &pending->response);
     session_unwatch(&watch->watcher);
     pending->left--;
     answer_if_done(pending);
@@ -165,6 +176,8 @@ struct sonde_error *start_session(struct call *call, const void *argument)
     if (!request->once || session->goal == SESSION_TO_PREPARE) {
         pending->runs_before = session->runs;
         TRY(session_start(session, request->update_configs, request->n_update_configs));
+        session_add_history(session, call->caller, "start");
+        session->detached = request->detach && session_is_offline(session);
     }
     pending_add(pending, session);
     pending_wait(TAKE(pending));
@@ -191,6 +204,8 @@ static struct sonde_error *end_sessions(struct call *call, uint32_t id, bool all
             continue;
         char reason[sizeof session->stop_reason + sizeof call->caller->name];
         snprintf(reason, sizeof reason, "%s stopped it", call->caller->name);
+        if (session->goal == SESSION_TO_RUN)
+            session_add_history(session, call->caller, "stop");
         (destroy ? session_doom : session_stop)(session, reason, strcmp(call->caller->name, session->grant.name) != 0);
         pending_add(pending, session);
     }

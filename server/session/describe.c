@@ -14,7 +14,7 @@ struct sonde_error *session_open_feed(const struct session *session, uint32_t da
     VEC_EACH(slot, &session->slots)
         if (!slot->skipped)
             added &= vec_push(&feed->lanes, (struct feed_lane){ slot->outbox, data_field });
-    if (session->output)
+    if (session->output && !session_is_offline(session))
         added &= vec_push(&feed->lanes, (struct feed_lane){ session->output, feed->status_field });
     added &= vec_push(&feed->lanes, (struct feed_lane){ session->journal, feed->status_field });
     return added ? NULL : sonde_error_no_memory();
@@ -31,7 +31,9 @@ struct sonde_error *session_header(const struct session *session, Pb__SessionHea
     header.clocks = &clocks;
     header.device = (Pb__DeviceDescription *)session->table->device;
     header.session_id = session->id;
-    header.name = session->config->name;
+    header.name = (char *)session->name;
+    header.labels = session->config->labels;
+    header.n_labels = session->config->n_labels;
     header.owner = (char *)session->grant.name;
     header.sources = sources;
     VEC_EACH(slot, &session->slots)
@@ -104,4 +106,27 @@ void session_put_plugin_status(const struct session *session, uint32_t field, st
 void session_log_event(struct session *session, const struct session_slot *slot, Pb__ProfilerPluginState__Event event)
 {
     put_state(session, slot, event, PLUGIN_STATE_FIELD, &session->plugin_events);
+}
+
+void session_add_history(const struct session *session, const struct grant *client, const char *action)
+{
+    SCOPED(buf) subject = { 0 };
+    SCOPED(buf) detail = { 0 };
+    if (*session->name)
+        buf_append_string(&subject, session->name);
+    else
+        buf_printf(&subject, "session %u", session->id);
+    VEC_EACH(slot, &session->slots)
+        buf_printf(&detail, "%s%s", detail.size ? ", " : "", slot->config->name);
+    const Pb__SessionTarget *target = session->request->target;
+    for (size_t i = 0; target && i < target->n_pids; i++)
+        buf_printf(&detail, "; pid %d", target->pids[i]);
+    for (size_t i = 0; target && i < target->n_process_names; i++)
+        buf_printf(&detail, "; process %s", target->process_names[i]);
+    for (size_t i = 0; target && target->launch && i < target->launch->n_argv; i++) {
+        buf_append_string(&detail, i ? " " : "; launch ");
+        text_append_printable(&detail, target->launch->argv[i].data, target->launch->argv[i].len);
+    }
+    history_add(session->table->historian, session->table->store, client->name, action, buf_string(&subject),
+                buf_string(&detail));
 }

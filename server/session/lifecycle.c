@@ -6,10 +6,12 @@
 #include "common/units.h"
 #include "proto/message.h"
 #include "server/buffer/journal.h"
-#include "server/session/sessions.h"
+#include "server/session/offline.h"
 
 // How long a destroyed session waits for its reader to take the rest.
 #define LINGER_TIME (10 * NS_PER_S)
+// How long a detached session outlasts its recording, for a client that would still stop and destroy it.
+#define AFTERLIFE_TIME (3 * NS_PER_S)
 // On top of the plugins' time to stop.
 #define COMMAND_STOP_TIME (3 * NS_PER_S)
 
@@ -72,6 +74,7 @@ static struct sonde_error *create_instances(struct session *session)
 {
     const struct sessions *table = session->table;
     const Pb__SessionTarget *target = session->request->target;
+    TRY(offline_prepare(session));
     if (target && target->launch) {
         struct command_options options = {
             .request = target->launch,
@@ -157,6 +160,8 @@ static enum session_state while_preparing(struct session *session)
         return begin_stop(session);
     bool prepared;
     struct sonde_error *err = check_arrival(session, false, &prepared);
+    if (!err)
+        err = offline_check(session, RECORDER_READY, &prepared);
     if (err)
         return give_up(session, err);
     if (!prepared)
@@ -213,6 +218,7 @@ static struct sonde_error *set_off(struct session *session)
 {
     const Pb__SessionTarget *target = session->request->target;
     TRY(take_requests(session));
+    TRY(offline_start(session));
     if (session->command)
         return command_release(session->command, session->variables.items, session->variables.count);
     if (target && target->stop_on_exit && target->n_pids && !target->n_process_names)
@@ -244,10 +250,18 @@ static enum session_state while_launching(struct session *session)
         return give_up(session, sonde_error_copy(command_error(session->command)));
     if (command == COMMAND_RELEASED && session->overdue)
         return give_up(session, sonde_error_create(SONDE_DEADLINE_EXCEEDED, "the command is stuck before its exec"));
-    if (command == COMMAND_RELEASED)
+    bool under_way = command != COMMAND_RELEASED;
+    struct sonde_error *err = offline_check(session, RECORDER_WRITING, &under_way);
+    if (err)
+        return give_up(session, err);
+    if (!under_way)
         return SESSION_LAUNCHING;
     session->runs++;
     session->in_run = true;
+    if (session->detached) {
+        session->keep_alive = 0;
+        event_del(session->expiry_timer);
+    }
     set_deadline(session, 0);
     if (session->config->sample_duration)
         timer_set(session->duration_timer, session->config->sample_duration * NS_PER_MS);
@@ -304,6 +318,7 @@ static size_t tend_instances(struct session *session)
 static enum session_state while_running(struct session *session)
 {
     size_t left = tend_instances(session);
+    offline_tend(session);
     if (session->command && command_state(session->command) == COMMAND_EXITED)
         session_stop(session, "the command exited", false);
     if (session->exit_watch && exit_watch_has_fired(session->exit_watch))
@@ -340,19 +355,25 @@ static enum session_state while_stopping(struct session *session)
         journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__STOPPED, "", session->stop_reason, &details);
     }
     session->in_run = false;
-    VEC_EACH(slot, &session->slots)
-        outbox_close(slot->outbox);
-    if (session->output)
-        outbox_close(session->output);
-    outbox_close(session->journal);
+    session_close_outboxes(session);
     set_deadline(session, 0);
+    return SESSION_CLOSING;
+}
+
+static enum session_state while_closing(struct session *session)
+{
+    // With new configs it is on its way to a start, and keeps its recording.
+    if (session->goal == SESSION_TO_STOP && !offline_close(session, false))
+        return SESSION_CLOSING;
+    if (session_is_offline(session) && session->runs && !session->keep_alive && !session->doomed)
+        timer_set(session->expiry_timer, AFTERLIFE_TIME);
     return SESSION_IDLE;
 }
 
 static enum session_state (*const states[])(struct session *session) = {
     [SESSION_IDLE] = while_idle,         [SESSION_PREPARING] = while_preparing, [SESSION_READY] = while_ready,
     [SESSION_STARTING] = while_starting, [SESSION_LAUNCHING] = while_launching, [SESSION_RUNNING] = while_running,
-    [SESSION_STOPPING] = while_stopping,
+    [SESSION_STOPPING] = while_stopping, [SESSION_CLOSING] = while_closing,
 };
 
 static void tell_watchers(struct session *session)

@@ -11,6 +11,7 @@ enum {
     MAX_KEEP_ALIVE_MS = 3600000,
     MAX_TARGETS = 256,
     LONGEST_NAME = 255,
+    LABELS_SIZE = 1024,
 };
 
 #define POLLED_RING (8 * MIB)
@@ -66,6 +67,18 @@ static struct sonde_error *check_buffers(const Pb__CreateSessionRequest *request
     return NULL;
 }
 
+struct sonde_error *request_check_launch(const struct sessions *table, const struct grant *caller)
+{
+    if (!policy_launch_account(table->policy))
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "this device does not launch commands; start its sonded with --allow-launch USER");
+    if (caller->guest)
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "a local user may launch commands through the server only if the server's config has "
+                                  "a `client { local_user }` entry for that user");
+    return NULL;
+}
+
 static struct sonde_error *check_target(const struct sessions *table, const struct grant *caller,
                                         const Pb__SessionTarget *target)
 {
@@ -76,13 +89,27 @@ static struct sonde_error *check_target(const struct sessions *table, const stru
             return invalid("a process name must be UTF-8 and not empty; give such a process by its pid");
     if (target->held_pid && (target->launch || !caller->local))
         return invalid("`held_pid` is for a client on the device that launches the command itself");
-    if (target->launch && !policy_launch_account(table->policy))
-        return sonde_error_create(SONDE_PERMISSION_DENIED,
-                                  "this device does not launch commands; start its sonded with --allow-launch USER");
-    if (target->launch && caller->guest)
-        return sonde_error_create(SONDE_PERMISSION_DENIED,
-                                  "a local user may launch commands through the server only if the server's config has "
-                                  "a `client { local_user }` entry for that user");
+    return target->launch ? request_check_launch(table, caller) : NULL;
+}
+
+static struct sonde_error *check_labels(const Pb__ProfilerSessionConfig *config)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < config->n_labels; i++) {
+        const Pb__Label *label = config->labels[i];
+        if (!*label->key || !text_is_utf8(label->key) || !text_is_utf8(label->value))
+            return invalid("a label needs a key, and must be UTF-8");
+        size += strlen(label->key) + strlen(label->value) + 8;
+    }
+    return size > LABELS_SIZE ? invalid("a session's labels can have about %d bytes in all", LABELS_SIZE) : NULL;
+}
+
+struct sonde_error *request_check_offline(const struct sessions *table)
+{
+    if (table->settings->stdio)
+        return sonde_error_create(SONDE_FAILED_PRECONDITION,
+                                  "a detached recording needs a server that keeps running, and this one ends with "
+                                  "the connection; start sonded on the device first, as 'sonde record -s' does there");
     return NULL;
 }
 
@@ -94,11 +121,14 @@ struct sonde_error *request_check(const struct sessions *table, const struct gra
         return invalid("the request lacks a `session_config`");
     if ((unsigned)config->session_mode > PB__PROFILER_SESSION_CONFIG__MODE__ONLINE)
         return invalid("`session_mode` is %d; there are OFFLINE and ONLINE", (int)config->session_mode);
-    if (config->session_mode == PB__PROFILER_SESSION_CONFIG__MODE__OFFLINE)
-        return sonde_error_create(SONDE_UNIMPLEMENTED, "this server only streams; set `session_mode` to ONLINE");
+    if (config->session_mode == PB__PROFILER_SESSION_CONFIG__MODE__OFFLINE) {
+        TRY(request_check_offline(table));
+        TRY(recorder_check_config(config));
+    }
     if (strlen(config->name) > LONGEST_NAME || !text_is_utf8(config->name))
         return invalid("a session's name must be UTF-8 of at most %d bytes", LONGEST_NAME);
     TRY(request_check_keep_alive(config->keep_alive_time));
+    TRY(check_labels(config));
     TRY(check_plugins(table, request));
     TRY(check_buffers(request));
     if (request->target)
@@ -139,7 +169,11 @@ struct outbox_options request_ring(const struct sessions *table, const Pb__Creat
 
 size_t request_output_capacity(const struct sessions *table, const Pb__CreateSessionRequest *request)
 {
-    return request->target && request->target->launch ? default_capacity(table, COMMAND_OUTPUT_CAPACITY) : 0;
+    if (!request->target || !request->target->launch)
+        return 0;
+    // Nobody reads the output of a detached command.
+    bool online = request->session_config->session_mode == PB__PROFILER_SESSION_CONFIG__MODE__ONLINE;
+    return default_capacity(table, online ? COMMAND_OUTPUT_CAPACITY : 0);
 }
 
 uint64_t request_buffer_bytes(const struct sessions *table, const Pb__CreateSessionRequest *request)

@@ -18,3 +18,5 @@ uint64_t request_buffer_bytes(const struct sessions *table, const Pb__CreateSess
 
 struct sonde_error *request_check_keep_alive(uint32_t milliseconds);
 struct sonde_error *request_check_plugin_hash(const struct plugin_entry *entry, const Pb__ProfilerPluginConfig *config);
+struct sonde_error *request_check_launch(const struct sessions *table, const struct grant *caller);
+struct sonde_error *request_check_offline(const struct sessions *table);

@@ -4,6 +4,7 @@
 #include "common/loop.h"
 #include "proto/message.h"
 #include "server/buffer/journal.h"
+#include "server/session/offline.h"
 #include "server/session/request.h"
 
 static void on_state_bell(evutil_socket_t fd, short what, void *argument)
@@ -85,6 +86,7 @@ struct sonde_error *session_create(struct sessions *table, const struct grant *g
     LIST_INSERT_HEAD(&table->all, session, link);
     TRY(message_copy(&request->base, &session->request));
     session->config = session->request->session_config;
+    snprintf(session->name, sizeof session->name, "%s", session->config->name);
     TRY(create_events(session));
     TRY(create_slots(session));
     TRY(session_keep(session, session->config->keep_alive_time));
@@ -94,14 +96,28 @@ struct sonde_error *session_create(struct sessions *table, const struct grant *g
     return NULL;
 }
 
+void session_close_outboxes(struct session *session)
+{
+    VEC_EACH(slot, &session->slots)
+        if (slot->outbox)
+            outbox_close(slot->outbox);
+    if (session->output)
+        outbox_close(session->output);
+    if (session->journal)
+        outbox_close(session->journal);
+}
+
 void session_destroy(struct session *session)
 {
     if (!session)
         return;
     while (!LIST_EMPTY(&session->watchers))
         LIST_FIRST(&session->watchers)->evicted(LIST_FIRST(&session->watchers));
-    VEC_EACH(slot, &session->slots) {
+    VEC_EACH(slot, &session->slots)
         source_destroy(slot->instance);
+    session_close_outboxes(session);
+    offline_close(session, true);
+    VEC_EACH(slot, &session->slots) {
         outbox_destroy(slot->outbox);
         message_destroy(slot->config);
         buf_deinit(&slot->effective_config);
@@ -166,6 +182,9 @@ struct sonde_error *session_start(struct session *session, Pb__ProfilerPluginCon
     if (session->goal == SESSION_TO_STOP && !session_has_stopped(session))
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "session %u is still stopping; start it once it has",
                                   session->id);
+    if (session->runs && session_is_offline(session))
+        return sonde_error_create(SONDE_FAILED_PRECONDITION,
+                                  "the recording %s is complete; create a new session to record again", session->name);
     TRY(update_configs(session, updates, count));
     sonde_error_destroy(TAKE(session->failure));
     session->goal = SESSION_TO_RUN;

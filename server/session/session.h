@@ -3,7 +3,7 @@
 // Calls only set a session's goal. The loop then moves it there, step by step as its plugins' threads report, and
 // tells its watchers after each step:
 //
-//     IDLE -> PREPARING -> READY -> STARTING -> LAUNCHING -> RUNNING -> STOPPING -> IDLE
+//     IDLE -> PREPARING -> READY -> STARTING -> LAUNCHING -> RUNNING -> STOPPING -> CLOSING -> IDLE
 //
 // Everything here belongs to the loop's thread.
 #pragma once
@@ -14,6 +14,7 @@
 #include "server/plugin/source.h"
 #include "server/session/command.h"
 #include "server/session/exit_watch.h"
+#include "server/store/recorder.h"
 
 enum session_state {
     SESSION_IDLE,
@@ -23,6 +24,7 @@ enum session_state {
     SESSION_LAUNCHING,
     SESSION_RUNNING,
     SESSION_STOPPING,
+    SESSION_CLOSING,
 };
 
 enum session_goal {
@@ -56,6 +58,7 @@ struct session {
     LIST_ENTRY(session) link;
     struct sessions *table;
     uint32_t id;
+    char name[256];
     struct grant grant; // Its creator's.
     Pb__CreateSessionRequest *request;
     const Pb__ProfilerSessionConfig *config; // In `request`; never NULL.
@@ -72,6 +75,7 @@ struct session {
     bool doomed;          // No call finds it. It is freed once it is idle and its watchers are done.
     bool overdue;         // The present state has taken too long.
     bool in_run;          // It has been running since it was last idle.
+    bool detached;        // Its keep-alive ends once it runs.
     uint32_t runs;
     struct sonde_error *failure; // Why it did not reach its goal.
     char stop_reason[256];
@@ -79,6 +83,7 @@ struct session {
     struct timebase timebase; // Of the first run.
     struct command *command;
     struct exit_watch *exit_watch;
+    struct recorder *recorder;
     VEC(Pb__LaunchVariable *) variables; // What the plugins want in the command's environment.
     struct buf plugin_events;            // This run's, each as a SubscribeProfilerEvtResponse.plugin_state.
     uint64_t keep_alive;
@@ -105,12 +110,19 @@ void session_doom(struct session *session, const char *reason, bool early);
 // Restarts the expiry timer, with a new period unless `milliseconds` is 0.
 struct sonde_error *session_keep(struct session *session, uint32_t milliseconds);
 
+void session_close_outboxes(struct session *session);
+
 void session_watch(struct session *session, struct session_watcher *watcher);
 void session_unwatch(struct session_watcher *watcher);
 
 static inline bool session_has_stopped(const struct session *session)
 {
     return session->state == SESSION_IDLE && session->goal == SESSION_TO_STOP;
+}
+
+static inline bool session_is_offline(const struct session *session)
+{
+    return session->config->session_mode == PB__PROFILER_SESSION_CONFIG__MODE__OFFLINE;
 }
 
 // lifecycle.c: the callback of `step`.
@@ -132,3 +144,6 @@ void session_put_plugin_status(const struct session *session, uint32_t field, st
 
 // Adds to `plugin_events`.
 void session_log_event(struct session *session, const struct session_slot *slot, Pb__ProfilerPluginState__Event event);
+
+// Notes in the catalog what `client` has done to it.
+void session_add_history(const struct session *session, const struct grant *client, const char *action);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/session/session.h"
+#include "server/store/history.h"
 
 struct sessions {
     struct event_base *base;
@@ -9,6 +10,8 @@ struct sessions {
     const struct policy *policy;
     const struct registry *registry;
     const Pb__DeviceDescription *device;
+    struct store *store;
+    struct worker *historian; // NULL if this server keeps no history.
     struct rlimit open_files; // As the server found it, for commands.
     struct event *removed;    // Activated when a session has been freed.
 
