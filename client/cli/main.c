@@ -6,18 +6,36 @@
 #include "common/text.h"
 
 extern const struct command certs_command;
+extern const struct command doctor_command;
 extern const struct command export_command;
 extern const struct command info_command;
 extern const struct command plugins_command;
+extern const struct command pull_command;
 extern const struct command record_command;
 extern const struct command report_command;
+extern const struct command rm_command;
+extern const struct command sessions_command;
 extern const struct command sql_command;
+extern const struct command stop_command;
 
 // In the order of the help. Ends with NULL.
+// clang-format off
 static const struct command *const commands[] = {
-    &record_command, &info_command,    &report_command, &sql_command,
-    &export_command, &plugins_command, &certs_command,  NULL,
+    &record_command,
+    &info_command,
+    &report_command,
+    &sql_command,
+    &export_command,
+    &sessions_command,
+    &stop_command,
+    &pull_command,
+    &rm_command,
+    &doctor_command,
+    &plugins_command,
+    &certs_command,
+    NULL,
 };
+// clang-format on
 
 static void print_help(FILE *out)
 {

@@ -1,12 +1,5 @@
 // sonde plugins
-#include "client/analysis/output/sheet.h"
 #include "client/cli/remote.h"
-
-enum {
-    OPTION_FORMAT = 256
-};
-
-static const struct option options[] = { REMOTE_OPTIONS, { "format", required_argument, NULL, OPTION_FORMAT }, { 0 } };
 
 static struct sonde_error *list_plugins(struct remote *remote, struct sheet *sheet)
 {
@@ -29,11 +22,7 @@ static int run(int argc, char **argv)
 {
     SCOPED(remote) remote = { 0 };
     SCOPED(sheet) sheet = { .out = stdout };
-    for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
-        struct sonde_error *err = NULL;
-        if (!remote_take_option(&remote, option, optarg) && (err = sheet_parse_format(optarg, &sheet.format)))
-            return cli_usage_error(err);
-    }
+    remote_parse_options(&remote, argc, argv, &sheet.format);
     if (optind < argc)
         return cli_usage("'%s' is not an option", argv[optind]);
     return cli_fail(list_plugins(&remote, &sheet));

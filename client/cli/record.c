@@ -1,5 +1,6 @@
 // sonde record
 #include "client/cli/own_server.h"
+#include "client/cli/record/detach.h"
 #include "client/cli/record/live.h"
 #include "client/cli/record/options.h"
 #include "common/file.h"
@@ -78,25 +79,20 @@ static struct sonde_error *complete_plan(struct record_options *options)
     return sources_add_plugins(&options->sources, &options->plan);
 }
 
-static bool is_this_machine(struct remote *remote)
-{
-    struct sonde_device device;
-    AUTO(sonde_error) err = sonde_device_parse(remote_is_named(remote) ? remote->options.device : NULL, &device);
-    return !err && (device.transport == SONDE_PRIVATE || device.transport == SONDE_UNIX);
-}
-
 static int record(struct record_options *options, const struct config_file *file)
 {
     // The command is forked before we have any descriptor or handler that it should not inherit.
     SCOPED(local_command) command = { 0 };
     struct sonde_error *err = NULL;
-    if (options->command && is_this_machine(&options->remote))
+    if (options->command && !options->detach && remote_is_this_machine(&options->remote))
         err = local_command_hold(&command, options->command, &options->plan);
     if (err || (err = remote_open(&options->remote)))
         return cli_fail(err);
     int status = names_unknown_plugin(options->plan.from_file) ? check_plugin_names(&options->remote, file) : EXIT_DONE;
     if (status != EXIT_DONE)
         return status;
+    if (options->detach)
+        return cli_fail(detach_recording(options));
     AUTO_PB(Pb__CreateSessionRequest) request = NULL;
     if ((err = plan_request(&options->plan, command.launch.pid, &request)))
         return cli_fail(err);
@@ -157,8 +153,11 @@ static int with_own_server(struct record_options *options, const struct config_f
         return cli_fail(err);
     if (options->start_server || options->kill_server || options->list_plugins || options->print_port)
         remote_prefer_own_server(remote);
+    remote->options.prefer_running = options->detach;
     int status = do_the_job(options, file);
-    if (options->kill_server) {
+    if (options->kill_server && options->detach && status == EXIT_DONE) {
+        log_info("note: the server runs on for the recording; 'sonde record -k' stops it later");
+    } else if (options->kill_server) {
         remote_deinit(remote);
         log_and_drop(own_server_stop());
     }

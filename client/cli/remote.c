@@ -28,11 +28,33 @@ bool remote_take_option(struct remote *remote, int option, const char *value)
     }
 }
 
+void remote_parse_options(struct remote *remote, int argc, char **argv, enum sheet_format *format)
+{
+    const struct option options[] = {
+        REMOTE_OPTIONS,
+        { format ? "format" : NULL, required_argument, NULL, OPTION_REMOTE_FORMAT },
+        { 0 },
+    };
+    for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
+        struct sonde_error *err =
+            remote_take_option(remote, option, optarg) ? NULL : sheet_parse_format(optarg, format);
+        if (err)
+            exit(cli_usage_error(err));
+    }
+}
+
 bool remote_is_named(struct remote *remote)
 {
     if (!remote->options.device)
         remote->options.device = remote->owned_device = sonde_default_device();
     return remote->options.device && *remote->options.device;
+}
+
+bool remote_is_this_machine(struct remote *remote)
+{
+    struct sonde_device device;
+    AUTO(sonde_error) err = sonde_device_parse(remote_is_named(remote) ? remote->options.device : NULL, &device);
+    return !err && (device.transport == SONDE_PRIVATE || device.transport == SONDE_UNIX);
 }
 
 void remote_prefer_own_server(struct remote *remote)
@@ -84,4 +106,33 @@ struct sonde_error *remote_capabilities(struct remote *remote, Pb__GetCapabiliti
 {
     Pb__GetCapabilitiesRequest request = PB__GET_CAPABILITIES_REQUEST__INIT;
     return remote_call(remote, "GetCapabilities", &request.base, &pb__get_capabilities_response__descriptor, ret);
+}
+
+struct sonde_error *remote_sessions(struct remote *remote, Pb__ListSessionsResponse **ret)
+{
+    Pb__ListSessionsRequest request = PB__LIST_SESSIONS_REQUEST__INIT;
+    return remote_call(remote, "ListSessions", &request.base, &pb__list_sessions_response__descriptor, ret);
+}
+
+struct sonde_error *remote_recordings(struct remote *remote, const char *name, Pb__ListRecordingsResponse **ret)
+{
+    Pb__ListRecordingsRequest request = PB__LIST_RECORDINGS_REQUEST__INIT;
+    request.name = (char *)name;
+    return remote_call(remote, "ListRecordings", &request.base, &pb__list_recordings_response__descriptor, ret);
+}
+
+int remote_for_each_name(int argc, char **argv, struct sonde_error *(*act)(struct remote *remote, const char *name))
+{
+    SCOPED(remote) remote = { .options.prefer_running = true };
+    remote_parse_options(&remote, argc, argv, NULL);
+    for (int i = optind; i < argc; i++)
+        if (!*argv[i])
+            return cli_usage("a name is empty");
+    if (optind == argc)
+        return cli_usage("give a name; 'sonde sessions' lists them");
+    int status = cli_fail(remote_open(&remote));
+    for (int i = optind; remote.client && i < argc; i++)
+        if (cli_fail(act(&remote, argv[i])))
+            status = EXIT_FAILED;
+    return status;
 }

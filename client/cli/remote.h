@@ -1,6 +1,7 @@
 // What the commands that talk to a device share: its options, and the connection.
 #pragma once
 
+#include "client/analysis/output/sheet.h"
 #include "client/cli/cli.h"
 #include "client/lib/client.h"
 
@@ -9,7 +10,8 @@ enum {
     OPTION_DEVICE = 0x1000,
     OPTION_CERTS,
     OPTION_COMPRESS,
-    OPTION_PLUGIN_DIR
+    OPTION_PLUGIN_DIR,
+    OPTION_REMOTE_FORMAT
 };
 
 // clang-format off
@@ -37,8 +39,13 @@ struct remote {
 // Takes one of REMOTE_OPTIONS, and exits if its value is wrong. False for any other option.
 bool remote_take_option(struct remote *remote, int option, const char *value);
 
+// Reads the options of a command that has none but REMOTE_OPTIONS and, with a `format`, --format. Exits on a mistake.
+void remote_parse_options(struct remote *remote, int argc, char **argv, enum sheet_format *format);
+
 // Whether --device or a default names one. Otherwise it is this machine.
 bool remote_is_named(struct remote *remote);
+
+bool remote_is_this_machine(struct remote *remote);
 
 // If no device is named and the server of `sonde record -s` is running, makes that the device.
 void remote_prefer_own_server(struct remote *remote);
@@ -55,6 +62,14 @@ struct sonde_error *remote_call(struct remote *remote, const char *method, const
                                 const ProtobufCMessageDescriptor *response_type, void *ret);
 
 struct sonde_error *remote_capabilities(struct remote *remote, Pb__GetCapabilitiesResponse **ret);
+
+struct sonde_error *remote_sessions(struct remote *remote, Pb__ListSessionsResponse **ret);
+
+// All of them for the name "".
+struct sonde_error *remote_recordings(struct remote *remote, const char *name, Pb__ListRecordingsResponse **ret);
+
+// The whole of a command that does one thing with each session or recording that it is given. Gives the exit status.
+int remote_for_each_name(int argc, char **argv, struct sonde_error *(*act)(struct remote *remote, const char *name));
 
 // Puts the device's name in front of an error, unless it is this machine.
 struct sonde_error *remote_blame(const struct remote *remote, struct sonde_error *err);

@@ -1,6 +1,18 @@
 // A call that waits, on top of those that do not.
 #include "client/lib/client.h"
 
+struct sonde_error *sonde_client_wait(struct sonde_client *client, void *context, const bool *done)
+{
+    struct event_base *base = sonde_client_base(client);
+    while (!*done) {
+        if (event_base_loop(base, EVLOOP_ONCE) != 0 || (!*done && event_base_got_break(base))) {
+            sonde_client_cancel(client, context);
+            return sonde_error_create(SONDE_CANCELLED, "interrupted while waiting for the device");
+        }
+    }
+    return NULL;
+}
+
 struct waiter {
     const ProtobufCMessageDescriptor *response_type;
     void *ret;
@@ -22,12 +34,6 @@ struct sonde_error *sonde_client_call_and_wait(struct sonde_client *client, cons
 {
     struct waiter waiter = { .response_type = response_type, .ret = ret };
     TRY(sonde_client_call(client, method, request, on_response, &waiter));
-    struct event_base *base = sonde_client_base(client);
-    while (!waiter.done) {
-        if (event_base_loop(base, EVLOOP_ONCE) != 0 || (!waiter.done && event_base_got_break(base))) {
-            sonde_client_cancel(client, &waiter);
-            return sonde_error_create(SONDE_CANCELLED, "%s was interrupted", method);
-        }
-    }
+    TRY(sonde_client_wait(client, &waiter, &waiter.done));
     return waiter.error;
 }

@@ -60,12 +60,18 @@ static struct sonde_error *spawn(char *const *argv, bool own_session, pid_t *pid
     return NULL;
 }
 
-static struct sonde_error *spawn_private(const char *plugin_dir, pid_t *pid, int *fd)
+static struct sonde_error *spawn_private(const struct private_options *options, pid_t *pid, int *fd)
 {
     AUTO_FREE char *server = child_find_server();
     if (!server)
         return sonde_error_no_memory();
-    char *argv[] = { server, "--stdio", "--no-relay", plugin_dir ? "--plugin-dir" : NULL, (char *)plugin_dir, NULL };
+    char *argv[6] = { server, "--stdio" }, **next = argv + 2;
+    if (!options->prefer_running)
+        *next++ = "--no-relay";
+    if (options->plugin_dir) {
+        *next++ = "--plugin-dir";
+        *next = options->plugin_dir;
+    }
     // In a session of its own, Ctrl-C does not reach it, and it can deliver what is queued.
     return sonde_error_hint(spawn(argv, true, pid, fd), "install sonded beside sonde, or name a --device");
 }
@@ -108,9 +114,10 @@ static struct sonde_error *spawn_ssh(const struct sonde_device *device, pid_t *p
     return spawn(argv, false, pid, fd);
 }
 
-struct sonde_error *child_spawn(const struct sonde_device *device, const char *plugin_dir, pid_t *pid, int *fd)
+struct sonde_error *child_spawn(const struct sonde_device *device, const struct private_options *options, pid_t *pid,
+                                int *fd)
 {
-    return device->transport == SONDE_SSH ? spawn_ssh(device, pid, fd) : spawn_private(plugin_dir, pid, fd);
+    return device->transport == SONDE_SSH ? spawn_ssh(device, pid, fd) : spawn_private(options, pid, fd);
 }
 
 struct sonde_error *child_reap(const struct sonde_device *device, pid_t pid)

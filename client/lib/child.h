@@ -8,8 +8,14 @@
 // The sonded that was installed or built with this program, or else the one on the PATH. Free the result.
 char *child_find_server(void);
 
+struct private_options {
+    char *plugin_dir;
+    bool prefer_running;
+};
+
 // Starts the program for a private or an ssh device, with a socket as its standard input and output.
-struct sonde_error *child_spawn(const struct sonde_device *device, const char *plugin_dir, pid_t *pid, int *fd);
+struct sonde_error *child_spawn(const struct sonde_device *device, const struct private_options *options, pid_t *pid,
+                                int *fd);
 
 // After the socket has been closed: waits for the program. Gives an error if it failed in a way that explains the
 // end of the link.

@@ -37,7 +37,7 @@ struct open_call {
 struct sonde_client {
     struct event_base *base;
     struct sonde_device device;
-    char *plugin_dir;
+    struct private_options private;
     struct tls_context *tls;
     Pb__HelloRequest greeting;
     Pb__HelloResponse *hello;
@@ -249,7 +249,7 @@ static void begin_dial(evutil_socket_t fd, short what, void *argument)
     enum sonde_transport transport = client->device.transport;
     if (transport == SONDE_PRIVATE || transport == SONDE_SSH) {
         int child_fd = -1;
-        struct sonde_error *err = child_spawn(&client->device, client->plugin_dir, &client->child, &child_fd);
+        struct sonde_error *err = child_spawn(&client->device, &client->private, &client->child, &child_fd);
         on_dialled(client, child_fd, err);
         return;
     }
@@ -283,7 +283,7 @@ struct sonde_error *sonde_client_create(struct event_base *base, const struct so
         return sonde_error_no_memory();
     *client = (struct sonde_client){
         .base = base,
-        .plugin_dir = options->plugin_dir ? strdup(options->plugin_dir) : NULL,
+        .private = { options->plugin_dir ? strdup(options->plugin_dir) : NULL, options->prefer_running },
         .greeting = PB__HELLO_REQUEST__INIT,
         .silence_limit = options->silence_limit ? options->silence_limit : DEFAULT_SILENCE_LIMIT,
         .dial_now = event_new(base, -1, 0, begin_dial, client),
@@ -291,7 +291,7 @@ struct sonde_error *sonde_client_create(struct event_base *base, const struct so
         .calls = TAILQ_HEAD_INITIALIZER(client->calls),
         .last_call_id = HELLO_CALL_ID,
     };
-    if (!client->dial_now || !client->tick || (options->plugin_dir && !client->plugin_dir))
+    if (!client->dial_now || !client->tick || (options->plugin_dir && !client->private.plugin_dir))
         return sonde_error_no_memory();
     TRY(sonde_device_parse(options->device, &client->device));
     enum sonde_transport transport = client->device.transport;
@@ -317,7 +317,7 @@ void sonde_client_destroy(struct sonde_client *client)
     frame_codec_deinit(&client->codec);
     message_destroy(client->hello);
     tls_context_destroy(client->tls);
-    free(client->plugin_dir);
+    free(client->private.plugin_dir);
     free(client);
 }
 

@@ -21,6 +21,7 @@ struct sonde_client_options {
     const char *device;     // As for sonde_device_parse().
     const char *certs;      // For TCP. The default is sonde_default_certs().
     const char *plugin_dir; // For a private server.
+    bool prefer_running;    // In place of a private server, use one that is running on this machine, if any.
     enum sonde_compression compression;
     uint64_t silence_limit; // Nanoseconds without a byte, despite pings, after which a link counts as dead. 10 s.
 };
@@ -42,6 +43,9 @@ struct sonde_error *sonde_client_call(struct sonde_client *client, const char *m
 
 // Cancels every open call that has this context. Their callbacks are not called again.
 void sonde_client_cancel(struct sonde_client *client, void *context);
+
+// Runs the event base until a callback has set `done`. If the loop is broken first, cancels the calls of `context`.
+struct sonde_error *sonde_client_wait(struct sonde_client *client, void *context, const bool *done);
 
 // Runs the event base until a call with a single response is over. `ret` is as for message_unpack(), or NULL.
 struct sonde_error *sonde_client_call_and_wait(struct sonde_client *client, const char *method,

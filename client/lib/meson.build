@@ -5,6 +5,7 @@ libsonde = static_library(
   'client.c',
   'device.c',
   'dial.c',
+  'download.c',
   'recording.c',
   'tally.c',
   'trace_file.c',

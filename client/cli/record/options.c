@@ -14,7 +14,12 @@ enum {
     ENV,
     NAME,
     KEEP_ALIVE,
-    BUFFER
+    BUFFER,
+    DETACH,
+    LABEL,
+    MAX_SIZE,
+    SPLIT,
+    KEEP_PARTS
 };
 
 static const struct option own_options[] = {
@@ -27,6 +32,12 @@ static const struct option own_options[] = {
     { "name", required_argument, NULL, NAME },
     { "keep-alive", required_argument, NULL, KEEP_ALIVE },
     { "buffer", required_argument, NULL, BUFFER },
+    { "detach", no_argument, NULL, DETACH },
+    { "nonblock", no_argument, NULL, DETACH },
+    { "label", required_argument, NULL, LABEL },
+    { "max-size", required_argument, NULL, MAX_SIZE },
+    { "split", required_argument, NULL, SPLIT },
+    { "keep-parts", required_argument, NULL, KEEP_PARTS },
     { "config", required_argument, NULL, 'c' },
     { "out", required_argument, NULL, 'o' },
     { "time", required_argument, NULL, 't' },
@@ -58,10 +69,18 @@ void record_options_print_help(void)
           "  -o, --out FILE        the trace (default: sonde.htrace)\n"
           "  -t, --time SECONDS    stop after that long\n"
           "  --name NAME           the session's name\n"
+          "  --label K=V           stored with the recording; may repeat\n"
           "  --buffer SIZE         the ring of each source on the device\n"
           "  --keep-alive T        how long the session survives without us (default: 1m)\n"
           "\n"
+          "On the device (see 'sonde sessions', 'stop', 'pull' and 'rm'):\n"
+          "  --detach              record there, print the recording's name and return at once\n"
+          "  --max-size SIZE       stop at that size\n"
+          "  --split SIZE          write parts of that size, each a whole trace\n"
+          "  --keep-parts N        remove all but the newest N parts (default: 10)\n"
+          "\n"
           "As in hiprofiler_cmd:\n"
+          "  --nonblock            --detach\n"
           "  -s, --start           first start a background server of your own\n"
           "  -k, --kill            afterwards stop that server\n"
           "  -l, --list            print the device's plugins as protobuf text\n"
@@ -114,6 +133,25 @@ static struct sonde_error *parse_buffer(const char *text, struct plan *plan)
     return NULL;
 }
 
+// As a number of `unit`, from `least` on.
+static struct sonde_error *parse_size_in(const char *text, uint64_t unit, uint64_t least, uint32_t *ret)
+{
+    uint64_t size;
+    TRY(units_parse_size(text, &size));
+    if (size < least || size / unit > UINT32_MAX)
+        return invalid("it must be from %s to %s", units_size(least).text, units_size(UINT32_MAX * unit).text);
+    *ret = (uint32_t)(size / unit);
+    return NULL;
+}
+
+static struct sonde_error *parse_parts(const char *text, uint32_t *ret)
+{
+    uint64_t count;
+    TRY(units_parse_count(text, 1, 1000, &count));
+    *ret = (uint32_t)count;
+    return NULL;
+}
+
 static struct sonde_error *take_recording_option(struct record_options *options, int option, char *value)
 {
     struct plan *plan = &options->plan;
@@ -140,6 +178,17 @@ static struct sonde_error *take_recording_option(struct record_options *options,
         return parse_milliseconds(value, NS_PER_S, 3600 * NS_PER_S, &options->keep_alive_ms);
     case BUFFER:
         return parse_buffer(value, plan);
+    case DETACH:
+        options->detach = true;
+        return NULL;
+    case LABEL:
+        return plan_add_label(plan, value);
+    case MAX_SIZE:
+        return parse_size_in(value, KIB, 32 * KIB, &options->max_size_kib);
+    case SPLIT:
+        return parse_size_in(value, MIB, MIB, &options->part_size_mib);
+    case KEEP_PARTS:
+        return parse_parts(value, &options->parts_kept);
     case 'c':
         options->config_path = value;
         return NULL;
@@ -193,6 +242,10 @@ struct sonde_error *record_options_parse(int argc, char **argv, struct record_op
             return sonde_error_no_memory();
     if (!options->command && (plan->env.count || plan->launch.cwd.data))
         return invalid("--cwd and --env are for a command, which goes behind --");
+    if (!options->detach && (options->max_size_kib || options->part_size_mib || options->parts_kept))
+        return invalid("--max-size, --split and --keep-parts are for --detach");
+    if (options->detach && options->keep_alive_ms)
+        return invalid("a detached recording does not wait for us, so it has no --keep-alive; -t ends it");
     if (plan->target.wait && !plan->process_names.count)
         return invalid("--wait needs a --process to wait for");
     return NULL;

@@ -20,6 +20,9 @@ void plan_deinit(struct plan *plan)
     VEC_EACH(plugin, &plan->added)
         message_destroy(*plugin);
     vec_deinit(&plan->added);
+    VEC_EACH(label, &plan->labels)
+        message_destroy(*label);
+    vec_deinit(&plan->labels);
     vec_deinit(&plan->env);
     vec_deinit(&plan->argv);
     vec_deinit(&plan->process_names);
@@ -37,6 +40,22 @@ void plan_use_file(struct plan *plan, Pb__CreateSessionRequest *request)
 bool plan_has_target(const struct plan *plan)
 {
     return plan->pids.count || plan->process_names.count || plan->argv.count;
+}
+
+struct sonde_error *plan_add_label(struct plan *plan, const char *text)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "'%s' is not of the form KEY=value", text);
+    AUTO_FREE char *key = strndup(text, (size_t)(equals - text));
+    if (!key || !vec_reserve(&plan->labels, 1))
+        return sonde_error_no_memory();
+    Pb__Label label = PB__LABEL__INIT;
+    label.key = key;
+    label.value = (char *)equals + 1;
+    TRY(message_copy(&label.base, &plan->labels.items[plan->labels.count]));
+    plan->labels.count++;
+    return NULL;
 }
 
 static size_t count_in_file(const struct plan *plan)
@@ -109,6 +128,10 @@ struct sonde_error *plan_request(const struct plan *plan, int32_t held_pid, Pb__
         plugins[i] = plugin_at(plan, i);
 
     Pb__ProfilerSessionConfig session = plan->session;
+    if (plan->labels.count) {
+        session.labels = plan->labels.items;
+        session.n_labels = plan->labels.count;
+    }
     Pb__ProfilerSessionConfig__BufferConfig ring = PB__PROFILER_SESSION_CONFIG__BUFFER_CONFIG__INIT;
     if (plan->ring_size) {
         ring.pages = (uint32_t)howmany(plan->ring_size, PAGE_BYTES);

@@ -14,6 +14,7 @@ struct plan {
     VEC(int32_t) pids;
     VEC(char *) process_names;
     VEC(ProtobufCBinaryData) argv, env;
+    VEC(Pb__Label *) labels;
     VEC(Pb__ProfilerPluginConfig *) added; // By flags.
     bool optional;    // Plugins that are added now are from the default set: one that cannot start is skipped.
     size_t ring_size; // For every plugin. 0 leaves it to the file, and then to the device.
@@ -29,6 +30,9 @@ void plan_use_file(struct plan *plan, Pb__CreateSessionRequest *request);
 bool plan_has_target(const struct plan *plan);
 
 size_t plan_plugin_count(const struct plan *plan);
+
+// "KEY=value"
+struct sonde_error *plan_add_label(struct plan *plan, const char *text);
 
 // `interval` is in nanoseconds. A plugin that the file configures stays as it is there.
 struct sonde_error *plan_add_plugin(struct plan *plan, const char *name, uint64_t interval,
