@@ -19,6 +19,7 @@ Section = collections.namedtuple("Section", "type clocks plugin_name duration pa
 class Account:
     """The events of one source: produced = delivered + lost."""
     produced: int = 0
+    before: int = 0  # Produced before this part of a split recording.
     delivered: int = 0
     lost_at_source: int = 0
     ended: bool = False
@@ -27,7 +28,7 @@ class Account:
 
     @property
     def lost(self):
-        return self.produced - self.delivered
+        return self.produced - self.before - self.delivered
 
     def add_record(self, record):
         assert not self.ended, f"{record.name} goes on after its end"
@@ -42,8 +43,9 @@ class Account:
 
     def add_status(self, status):
         assert status.produced >= self.produced, f"the status of {status.source} is behind its records"
-        self.produced, self.lost_at_source, self.ended = status.produced, status.lost_at_source, status.ended
-        assert self.lost_at_source <= self.lost, f"{status.source} lost more at the source than in all"
+        self.produced, self.lost_at_source = status.produced, status.lost_at_source
+        self.ended = status.ended or status.continued
+        assert self.lost_at_source <= self.lost + self.before, f"{status.source} lost more at the source than in all"
 
 
 class Trace:
@@ -56,6 +58,9 @@ class Trace:
             if record.name == "sonde-status":
                 status = pb.SourceStatus.FromString(record.data)
                 self.accounts[status.source].add_status(status)
+            elif record.name == "sonde-session":
+                for before in pb.SessionHeader.FromString(record.data).before:
+                    self.accounts[before.source] = Account(produced=before.produced, before=before.produced)
             elif record.sequence or record.definition:
                 self.accounts[record.name].add_record(record)
 
@@ -120,15 +125,20 @@ def _read_section(data):
     return Section(kind, dict(zip(CLOCKS, clocks)), name.rstrip(b"\0").decode(), duration, payload, records)
 
 
-def read(path, for_smartperf=True):
-    """Reads a finished file, checking the container, the bookkeeping and what SmartPerf needs."""
+def read(path, for_smartperf=True, whole=True):
+    """Reads a finished file, checking the container, the bookkeeping and what SmartPerf needs.
+
+    Without `whole` it may have been cut and repaired.
+    """
     data, sections = Path(path).read_bytes(), []
     while data or not sections:
         sections.append(_read_section(data))
         data = data[HEADER.size + len(sections[-1].payload):]
     assert sections[0].type == RECORDS
     encoded = [record for section in sections for record in section.encoded_records]
-    trace = Trace(map(pb.ProfilerPluginData.FromString, encoded), sections).check_whole()
+    trace = Trace(map(pb.ProfilerPluginData.FromString, encoded), sections)
+    if whole:
+        trace.check_whole()
     assert sections[0].clocks == {clock: getattr(trace.header.clocks, clock) for clock in CLOCKS}
     if for_smartperf:
         smartperf.check(trace, encoded)
