@@ -12,6 +12,7 @@ schemas = [
   'sonde',
   'sonded',
   'stack',
+  'timing',
 ]
 schema_files = []
 schema_outputs = []

@@ -10,12 +10,14 @@
 #include "proto/network.pb-c.h"
 #include "proto/perf.pb-c.h"
 #include "proto/process.pb-c.h"
+#include "proto/timing.pb-c.h"
 
 static const struct {
     const char *plugin_name;
     const ProtobufCMessageDescriptor *config;
 } schemas[] = {
     // clang-format off
+    { "calls-plugin", &pb__calls_config__descriptor },
     { "cpu-plugin", &pb__cpu_config__descriptor },
     { "diskio-plugin", &pb__diskio_config__descriptor },
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor },
@@ -24,6 +26,7 @@ static const struct {
     { "network-plugin", &pb__network_config__descriptor },
     { "perf-plugin", &pb__perf_config__descriptor },
     { "process-plugin", &pb__process_config__descriptor },
+    { "sections-plugin", &pb__sections_config__descriptor },
     // clang-format on
 };
 
