@@ -109,3 +109,9 @@ bool text_is_utf8(const char *string)
         string += length;
     return !left;
 }
+
+void text_append_hex(struct buf *out, struct bytes bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        buf_printf(out, "%02x", bytes.data[i]);
+}

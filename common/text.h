@@ -24,6 +24,9 @@ void text_repair_utf8(char *text, size_t size);
 // Appends text that is safe on a terminal: control characters and stray bytes become escapes such as \n and \x1b.
 void text_append_printable(struct buf *out, const void *text, size_t size);
 
+// Two lower-case digits a byte.
+void text_append_hex(struct buf *out, struct bytes bytes);
+
 // Finds the candidate nearest to a mistyped name: start with `{ .wanted = name }`, offer each, then read `best`.
 struct nearest {
     const char *wanted;

@@ -13,6 +13,7 @@ schemas = [
   'sonded',
   'stack',
   'timing',
+  'symbols',
 ]
 schema_files = []
 schema_outputs = []

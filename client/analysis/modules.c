@@ -7,7 +7,10 @@
     X(slices)                                                                                                          \
     X(counters)                                                                                                        \
     X(health)                                                                                                          \
-    X(records)
+    X(records)                                                                                                         \
+    X(stacks)                                                                                                          \
+    X(symbols)                                                                                                         \
+    X(samples)
 
 // Each is `const struct module NAME_module`, in sources/.
 // clang-format off
@@ -25,6 +28,8 @@
     X(memory) \
     X(native_hook) \
     X(network) \
+    X(perf) \
+    X(perf_data) \
     X(power) \
     X(process) \
     X(sched) \

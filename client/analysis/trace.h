@@ -12,7 +12,14 @@
 // Times and durations stay within this, so that a sum or difference of two never overflows.
 #define TIME_LIMIT (INT64_MAX / 2)
 
+// Where names may come from besides the trace. The trace owns none of it.
+struct import_options {
+    VEC(const char *) symbol_paths; // Folders of debug files, or single ones.
+    const char *sysroot;            // The files of the machine that recorded a perf.data. May be NULL.
+};
+
 struct trace {
+    struct import_options options; // Set them before the first record.
     struct strings strings;
     struct sorter sorter;
     struct table *tables; // A list.
@@ -22,6 +29,7 @@ struct trace {
     struct counters *counters;
     struct health *health;
     struct slices *slices;
+    struct stacks *stacks;
     struct tasks *tasks;
 
     struct clock_snapshot clocks; // The first one seen; zero until then.

@@ -4,9 +4,11 @@
 
 static int run_info(int argc, char **argv)
 {
-    static const struct option options[] = { { "format", required_argument, NULL, 'f' }, { 0 } };
+    static const struct option options[] = { { "format", required_argument, NULL, 'f' }, TRACE_FILES_OPTIONS, { 0 } };
     SCOPED(sheet) sheet = { .out = stdout };
-    while (cli_next_option(argc, argv, "", options) != -1) {
+    for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
+        if (trace_files_take_option(option, optarg))
+            continue;
         struct sonde_error *err = sheet_parse_format(optarg, &sheet.format);
         if (err)
             return cli_usage_error(err);

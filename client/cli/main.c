@@ -17,6 +17,7 @@ extern const struct command rm_command;
 extern const struct command sessions_command;
 extern const struct command sql_command;
 extern const struct command stop_command;
+extern const struct command symbolize_command;
 
 // In the order of the help. Ends with NULL.
 // clang-format off
@@ -26,6 +27,7 @@ static const struct command *const commands[] = {
     &report_command,
     &sql_command,
     &export_command,
+    &symbolize_command,
     &sessions_command,
     &stop_command,
     &pull_command,

@@ -26,6 +26,7 @@ sonde = executable(
   'sessions.c',
   'sql.c',
   'stop.c',
+  'symbolize.c',
   'trace_files.c',
   dependencies: [analysis_dep, certs_dep, libsonde_dep],
   install: true,

@@ -3,6 +3,7 @@
 #include "client/cli/record/detach.h"
 #include "client/cli/record/live.h"
 #include "client/cli/record/options.h"
+#include "client/cli/trace_files.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "proto/plugin_schemas.h"
@@ -76,7 +77,20 @@ static struct sonde_error *complete_plan(struct record_options *options)
         session->name = (char *)options->name;
     if (options->config_path && !plan_plugin_count(&options->plan) && !sources_any_chosen(&options->sources))
         log_info("note: the config names no plugin, so the default sources are recorded");
+    if (options->detach && trace_files_options()->symbol_paths.count)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "a detached recording stays on the device; pull it, "
+                                                          "then give --symbols to 'sonde symbolize'");
     return sources_add_plugins(&options->sources, &options->plan);
+}
+
+// The recording has succeeded by now, and stays a success without its symbols.
+static int add_symbols(const char *path, int status)
+{
+    bool wanted = trace_files_options()->symbol_paths.count && (status == EXIT_DONE || status == EXIT_COMMAND_FAILED);
+    AUTO(sonde_error) err = wanted ? trace_files_symbolize(path, path) : NULL;
+    if (err)
+        log_warning("%s; the trace is kept, and 'sonde symbolize' can add symbols later", err->message);
+    return status;
 }
 
 static int record(struct record_options *options, const struct config_file *file)
@@ -96,7 +110,8 @@ static int record(struct record_options *options, const struct config_file *file
     AUTO_PB(Pb__CreateSessionRequest) request = NULL;
     if ((err = plan_request(&options->plan, command.launch.pid, &request)))
         return cli_fail(err);
-    return live_record(&options->remote, request, options->output ? options->output : DEFAULT_OUTPUT, &command);
+    const char *path = options->output ? options->output : DEFAULT_OUTPUT;
+    return add_symbols(path, live_record(&options->remote, request, path, &command));
 }
 
 static struct sonde_error *list_plugins(struct remote *remote)

@@ -1,5 +1,6 @@
 #include "client/cli/request.h"
 
+#include "client/cli/trace_files.h"
 #include "common/units.h"
 
 enum {
@@ -32,6 +33,9 @@ void request_parser_add_own(struct request_parser *parser, const struct option *
     static const char *const shared[] = { "process", "thread", "from", "to" };
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         add(parser, (struct option){ shared[i], required_argument, NULL, OPTION_PROCESS + (int)i });
+    static const struct option files[] = { TRACE_FILES_OPTIONS };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        add(parser, files[i]);
     for (; own->name; own++)
         add(parser, *own);
 }
@@ -46,6 +50,8 @@ void request_parser_add_extras(struct request_parser *parser, const struct extra
 static struct sonde_error *take(struct request_parser *parser, int option)
 {
     struct selection_options *selection = &parser->request.selection;
+    if (trace_files_take_option(option, optarg))
+        return NULL;
     if (option >= FIRST_EXTRA) {
         struct given_option given = { parser->options.items[option - FIRST_EXTRA].name, optarg ? optarg : "" };
         return vec_push(&parser->request.extras, given) ? NULL : sonde_error_no_memory();

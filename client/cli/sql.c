@@ -135,12 +135,14 @@ static struct sonde_error *run_shell(struct shell *shell, char **paths, int coun
 
 static int run_sql(int argc, char **argv)
 {
-    static const struct option options[] = { { "format", required_argument, NULL, 'F' },
-                                             { "file", required_argument, NULL, 'f' },
-                                             { 0 } };
+    static const struct option options[] = {
+        { "format", required_argument, NULL, 'F' }, { "file", required_argument, NULL, 'f' }, TRACE_FILES_OPTIONS, { 0 }
+    };
     SCOPED(shell) shell = { .sheet = { .out = stdout } };
     const char *query = NULL, *script_path = NULL;
     for (int option; (option = cli_next_option(argc, argv, "f:", options)) != -1;) {
+        if (trace_files_take_option(option, optarg))
+            continue;
         struct sonde_error *err = option == 'F' ? sheet_parse_format(optarg, &shell.sheet.format) : NULL;
         if (err)
             return cli_usage_error(err);

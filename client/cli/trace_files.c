@@ -1,9 +1,12 @@
 #include "client/cli/trace_files.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "client/analysis/input/load.h"
 #include "client/analysis/sql/database.h"
+#include "client/analysis/symbols/store.h"
+#include "client/cli/cli.h"
 #include "common/log.h"
 #include "common/units.h"
 
@@ -17,6 +20,29 @@ struct progress {
     bool terminal, shown;
     uint64_t last;
 };
+
+static struct import_options options;
+
+bool trace_files_take_option(int option, const char *value)
+{
+    if (option != OPTION_SYMBOLS && option != OPTION_SYSROOT)
+        return false;
+    struct stat status;
+    if (stat(value, &status) < 0)
+        exit(cli_bad_input(sonde_error_errno("--%s %s", option == OPTION_SYMBOLS ? "symbols" : "sysroot", value)));
+    if (option == OPTION_SYSROOT && !S_ISDIR(status.st_mode))
+        exit(cli_usage("--sysroot %s is not a folder", value));
+    if (option == OPTION_SYSROOT)
+        options.sysroot = value;
+    else if (!vec_push(&options.symbol_paths, value))
+        exit(cli_fail(sonde_error_no_memory()));
+    return true;
+}
+
+const struct import_options *trace_files_options(void)
+{
+    return &options;
+}
 
 // A terminal gets one line that changes; a log gets a line now and then.
 static void show_progress(void *context, uint64_t done, uint64_t total)
@@ -36,7 +62,8 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
 struct sonde_error *trace_files_load(char **paths, int count, struct trace **ret)
 {
     struct progress progress = { .terminal = isatty(STDERR_FILENO), .last = clock_boottime() };
-    struct sonde_error *err = trace_load((const char *const *)paths, (size_t)count, show_progress, &progress, ret);
+    struct sonde_error *err =
+        trace_load((const char *const *)paths, (size_t)count, &options, show_progress, &progress, ret);
     if (progress.shown && progress.terminal)
         fputs("\r\033[K", stderr);
     return err;
@@ -51,5 +78,17 @@ struct sonde_error *trace_files_warn(struct trace *trace)
     for (int count = 0; count <= MOST_WARNINGS && sqlite3_step(warnings) == SQLITE_ROW; count++)
         log_warning("%s", count < MOST_WARNINGS ? (const char *)sqlite3_column_text(warnings, 0)
                                                 : "'sonde info' lists the rest");
+    return NULL;
+}
+
+struct sonde_error *trace_files_symbolize(const char *path, const char *output)
+{
+    AUTO(trace) trace = NULL;
+    struct stored_symbols stored;
+    TRY(trace_files_load((char *[]){ (char *)path }, 1, &trace));
+    TRY(trace_files_warn(trace));
+    TRY(symbols_store(trace, path, output, &stored));
+    log_info("%s now has the symbols of %s addresses in %zu module%s", output, units_count(stored.addresses).text,
+             stored.modules, stored.modules == 1 ? "" : "s");
     return NULL;
 }

@@ -3,13 +3,35 @@
 
 #include "client/analysis/trace.h"
 
+enum {
+    OPTION_SYMBOLS = 0x1800,
+    OPTION_SYSROOT
+};
+
+// clang-format off
+#define TRACE_FILES_OPTIONS                                                                                            \
+    { "symbols", required_argument, NULL, OPTION_SYMBOLS },                                                            \
+    { "sysroot", required_argument, NULL, OPTION_SYSROOT }
+// clang-format on
+
 // The paragraph of their help that says what FILE may be.
 #define TRACE_FILES_HELP                                                                                               \
-    "FILE is an .htrace, ftrace text, trace-event JSON or .appletrace, also in gzip, zlib, zip or zstd; '-' for\n"     \
-    "stdin; a folder of parts; or the name that a split recording was given. Several files make one trace.\n"
+    "FILE is an .htrace, perf.data, ftrace text, trace-event JSON or .appletrace, also in gzip, zlib, zip or zstd;\n"  \
+    "'-' for stdin; a folder of parts; or the name that a split recording was given. Several files make one trace.\n"  \
+    "      --symbols DIR       debug files, for names, source lines and inlined frames in stacks; may repeat\n"        \
+    "      --sysroot DIR       the files of the machine that recorded a perf.data\n"
+
+// Takes one of TRACE_FILES_OPTIONS, and exits if its value is wrong. False for any other option.
+bool trace_files_take_option(int option, const char *value);
+
+// What those options have said. A live command copies it into its trace.
+const struct import_options *trace_files_options(void);
 
 // Imports them, and shows on stderr how far a long import is.
 struct sonde_error *trace_files_load(char **paths, int count, struct trace **ret);
 
 // Repeats the health's warnings on stderr, for commands whose output has no place for them.
 struct sonde_error *trace_files_warn(struct trace *trace);
+
+// Imports an .htrace with --symbols, and writes it with them to `output`, which may be the same file.
+struct sonde_error *trace_files_symbolize(const char *path, const char *output);

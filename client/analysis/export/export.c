@@ -9,7 +9,10 @@
     X(sqlite) \
     X(chrome) \
     X(perfetto) \
-    X(csv)
+    X(csv) \
+    X(folded) \
+    X(pprof) \
+    X(flamegraph)
 // clang-format on
 
 #define DECLARE(name) extern const struct export_kind name##_export;

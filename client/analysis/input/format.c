@@ -12,6 +12,7 @@ enum {
 // clang-format off
 #define FORMATS(X) \
     X(htrace) \
+    X(perf_data) \
     X(zip) \
     X(zstd) \
     X(deflated) \
@@ -33,7 +34,7 @@ static const struct {
     size_t offset, size;
     const char *magic, *what;
 } strangers[] = {
-    { MAGIC(0, "PERFILE2"), "a perf.data file, which this version cannot read" },
+    { MAGIC(0, "2ELIFREP"), "a perf.data from a big-endian machine, which sonde cannot read" },
     { MAGIC(0, "\177ELF"), "an ELF program or library, not a trace" },
     { MAGIC(0, "SQLite format 3"), "an SQLite database, not a trace; open it with sqlite3" },
     { MAGIC(0, "\x17\x08\x44tracing"), "a trace-cmd trace.dat; import the text that 'trace-cmd show' prints" },
@@ -70,7 +71,7 @@ static struct sonde_error *refuse(struct bytes head)
     if (!is_text(head) && head.data[0] == '\n')
         what = "protobuf, perhaps a Perfetto trace ('traceconv systrace' converts those)";
     return sonde_error_create(SONDE_INVALID_ARGUMENT,
-                              "it is %s; sonde reads .htrace, ftrace text, trace-event JSON and "
+                              "it is %s; sonde reads .htrace, perf.data, ftrace text, trace-event JSON and "
                               ".appletrace, also in gzip, zlib, zip or zstd",
                               what);
 }

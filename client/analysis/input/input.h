@@ -9,6 +9,7 @@ struct input {
     size_t (*read)(struct input *input, uint8_t *to, size_t size); // 0 at the end, and after setting `error`.
     struct input *outer;                                           // What this is unpacked from, or NULL.
     string_id name;
+    int (*descriptor)(const struct input *input); // Only where `read` reads a file as it is.
 
     uint64_t offset;   // Of the next unread byte.
     bool ended;        // The window holds all that is left.

@@ -41,11 +41,17 @@ static size_t read_file(struct input *input, uint8_t *to, size_t size)
     return (size_t)got;
 }
 
+static int file_descriptor(const struct input *input)
+{
+    return CONTAINER_OF(input, struct file_input, input)->fd;
+}
+
 static struct sonde_error *load_file(struct load *load, const struct set_member *member)
 {
     bool is_stdin = strcmp(member->path, "-") == 0;
     const char *name = is_stdin ? "stdin" : member->path;
-    SCOPED(file_input) file = { { load->trace, read_file, .name = trace_intern_string(load->trace, name) }, load };
+    SCOPED(file_input)
+    file = { { load->trace, read_file, .name = trace_intern_string(load->trace, name), file_descriptor }, load };
     file.fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(member->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (file.fd < 0)
         return sonde_error_errno("open %s", name);
@@ -57,14 +63,15 @@ static struct sonde_error *load_file(struct load *load, const struct set_member 
     return sonde_error_wrap(format_read(&file.input), "import %s", name);
 }
 
-struct sonde_error *trace_load(const char *const *paths, size_t count, load_progress *progress, void *context,
-                               struct trace **ret)
+struct sonde_error *trace_load(const char *const *paths, size_t count, const struct import_options *options,
+                               load_progress *progress, void *context, struct trace **ret)
 {
     SCOPED(file_set) set = { 0 };
     for (size_t i = 0; i < count; i++)
         TRY(file_set_add(&set, paths[i]));
     AUTO(trace) trace = NULL;
     TRY(trace_create(&trace));
+    trace->options = *options;
     struct load load = { trace, progress, context };
     VEC_EACH(member, &set.members)
         load.total += member->size;

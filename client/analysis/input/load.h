@@ -8,5 +8,5 @@ typedef void load_progress(void *context, uint64_t done, uint64_t total);
 
 // Each path is a file, "-" for stdin, or a set: a folder, the name that a split recording was given, or the first file
 // of an AppleTrace run. `progress` may be NULL. The trace is finished.
-struct sonde_error *trace_load(const char *const *paths, size_t count, load_progress *progress, void *context,
-                               struct trace **ret);
+struct sonde_error *trace_load(const char *const *paths, size_t count, const struct import_options *options,
+                               load_progress *progress, void *context, struct trace **ret);

@@ -6,6 +6,7 @@
 // clang-format off
 #define REPORTS(X) \
     X(summary) \
+    X(cpu) \
     X(threads) \
     X(slices) \
     X(startup)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "client/cli/trace_files.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -38,6 +39,7 @@ static const struct option own_options[] = {
     { "max-size", required_argument, NULL, MAX_SIZE },
     { "split", required_argument, NULL, SPLIT },
     { "keep-parts", required_argument, NULL, KEEP_PARTS },
+    { "symbols", required_argument, NULL, OPTION_SYMBOLS },
     { "config", required_argument, NULL, 'c' },
     { "out", required_argument, NULL, 'o' },
     { "time", required_argument, NULL, 't' },
@@ -70,6 +72,7 @@ void record_options_print_help(void)
           "  -t, --time SECONDS    stop after that long\n"
           "  --name NAME           the session's name\n"
           "  --label K=V           stored with the recording; may repeat\n"
+          "  --symbols DIR         afterwards, store names and lines from these debug files in the trace\n"
           "  --buffer SIZE         the ring of each source on the device\n"
           "  --keep-alive T        how long the session survives without us (default: 1m)\n"
           "\n"
@@ -212,7 +215,7 @@ static struct sonde_error *take_option(struct record_options *options, int optio
         options->list_plugins = true;
     else if (option == 'q')
         options->print_port = true;
-    else if (!remote_take_option(&options->remote, option, value))
+    else if (!remote_take_option(&options->remote, option, value) && !trace_files_take_option(option, value))
         return take_recording_option(options, option, value);
     return NULL;
 }
