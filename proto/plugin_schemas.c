@@ -7,6 +7,7 @@
 #include "proto/diskio.pb-c.h"
 #include "proto/ftrace.pb-c.h"
 #include "proto/memory.pb-c.h"
+#include "proto/native_hook.pb-c.h"
 #include "proto/network.pb-c.h"
 #include "proto/perf.pb-c.h"
 #include "proto/process.pb-c.h"
@@ -23,6 +24,7 @@ static const struct {
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor },
     { "ftrace-plugin", &pb__trace_plugin_config__descriptor },
     { "memory-plugin", &pb__memory_config__descriptor },
+    { "nativehook", &pb__native_hook_config__descriptor },
     { "network-plugin", &pb__network_config__descriptor },
     { "perf-plugin", &pb__perf_config__descriptor },
     { "process-plugin", &pb__process_config__descriptor },
