@@ -35,6 +35,9 @@ plugins_lib = static_library(
   'support/devices.c',
   'support/poller.c',
   'support/process_table.c',
+  'support/stack_table.c',
+  'support/target_files.c',
+  'support/timing_writer.c',
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)

@@ -78,6 +78,8 @@ analysis_lib = static_library(
   'sources/process.c',
   'sources/session.c',
   'sources/stack_ids.c',
+  'sources/timing/records.c',
+  'sources/timing/timeline.c',
   'sql/database.c',
   'sql/index.c',
   'sql/percentile.c',

@@ -33,7 +33,8 @@
     X(power) \
     X(process) \
     X(sched) \
-    X(session)
+    X(session) \
+    X(timing)
 // clang-format on
 
 #define DECLARE(name) extern const struct module name##_module;

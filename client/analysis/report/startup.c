@@ -14,21 +14,23 @@ static void is_note(sqlite3_context *context, int argc, sqlite3_value **argv)
 
 // :package is bound from --process. Async slices are no work of a thread, but one may mark the end.
 static const char candidates_sql[] =
-    "CREATE TEMP TABLE candidate AS SELECT c.id, c.callid AS itid, c.ts, c.dur, c.depth, c.name FROM process p"
+    "CREATE TEMP TABLE candidate AS SELECT c.id, c.callid AS itid, c.ts, c.dur, c.depth, c.name, c.cat FROM process p"
     " JOIN thread t ON t.ipid = p.id JOIN callstack c ON c.callid = t.id"
     " WHERE (instr(lower(p.name), lower(substr(:package, -15))) OR CAST(p.pid AS TEXT) = :package)"
     " AND (c.cookie IS NULL OR instr(c.name, :until))"
     " AND chosen_thread(t.id) AND c.ts >= :from AND c.ts < :to";
 
 // The slice that the user names counts even if it looks like a note.
-static const char notes_sql[] = "DELETE FROM candidate WHERE is_note(name) AND NOT coalesce(instr(name, :until), 0)"
-                                " AND itid IN (SELECT itid FROM candidate WHERE NOT is_note(name))";
+static const char notes_sql[] =
+    "DELETE FROM candidate WHERE is_note(name) AND cat IS NOT 'frame' AND NOT coalesce(instr(name, :until), 0)"
+    " AND itid IN (SELECT itid FROM candidate WHERE NOT is_note(name))";
 
 // With min(), SQLite takes the other columns from that very row.
 static const char launch_sql[] =
     "CREATE TEMP TABLE launch AS WITH ending AS (SELECT itid, min(id), ts + dur AS end_ts, name FROM (SELECT *, CASE"
     "  WHEN :until IS NOT NULL THEN nullif(instr(name, :until) > 0, 0)"
-    "  WHEN instr(name, 'firstDraw') OR instr(name, 'DrawFrame') OR instr(name, 'RSMainThread::DoWindowRender')"
+    "  WHEN cat = 'frame' OR instr(name, 'firstDraw') OR instr(name, 'DrawFrame') OR instr(name, "
+    "'RSMainThread::DoWindowRender')"
     "   OR instr(name, 'H:RSModifier::Draw') OR instr(name, 'H:RenderFrame') THEN 1"
     "  WHEN instr(name, 'UIVsyncCallback') THEN 2 END AS kind FROM candidate WHERE dur IS NOT NULL)"
     "  WHERE kind GROUP BY itid, kind)"

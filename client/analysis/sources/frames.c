@@ -89,7 +89,7 @@ static bool next_transaction(struct bytes *text, uint64_t *ret_key, int64_t *ret
 static row_id add_row(struct frames *frames, const struct sighting *seen, int type, int64_t ts, int64_t vsync)
 {
     return TABLE_ADD(&frames->table, ts, NO_VALUE, vsync, row_cell(tasks_process_of(frames->trace, seen->itid)),
-                     seen->itid, seen->slice, 0, NO_VALUE, type,
+                     seen->itid, row_cell(seen->slice), 0, NO_VALUE, type,
                      trace_intern_string(frames->trace, type == TYPE_ACTUAL ? "actural" : "expect"));
 }
 
@@ -274,6 +274,17 @@ void frames_see_end(struct frames *frames, int64_t ts, row_id itid, row_id slice
         end_frame(frames, thread, &thread->on_gpu, ts);
     thread->on_gpu = thread->now;
     thread->now.open = false;
+}
+
+row_id frames_mark(struct frames *frames, int64_t ts, row_id itid, row_id slice, row_id previous)
+{
+    int64_t number = MAX(table_get(&frames->table, previous, FRAME_NO), 0) + 1;
+    table_close(&frames->table, previous, FRAME_TS, ts);
+    table_set(&frames->table, previous, FRAME_FLAG, FLAG_ON_TIME);
+    row_id row = add_row(frames, &(struct sighting){ ts, itid, slice }, TYPE_ACTUAL, ts, NO_VALUE);
+    table_set(&frames->table, row, FRAME_DEPTH, 0);
+    table_set(&frames->table, row, FRAME_NO, number);
+    return row;
 }
 
 static void frames_init(void *state, struct trace *trace)

@@ -136,6 +136,17 @@ void slices_end_own(struct trace *trace, int64_t ts, row_id itid, row_id row)
     table_set(&trace->slices->table, row, SLICE_SELF_DUR, table_close(&trace->slices->table, row, SLICE_TS, ts));
 }
 
+void slices_abandon(struct trace *trace, int64_t ts, row_id itid, row_id row)
+{
+    struct slice_stack *stack = TRACE_SLOT(trace, &trace->slices->stacks, itid);
+    for (size_t i = stack ? stack->frames.count : 0; i--;) {
+        if (stack->frames.items[i].row == row) {
+            stack->frames.items[i].end = ts;
+            return;
+        }
+    }
+}
+
 row_id slices_complete(struct trace *trace, int64_t ts, int64_t dur, row_id itid, string_id category, string_id name,
                        int depth)
 {

@@ -63,6 +63,9 @@ row_id slices_complete(struct trace *trace, int64_t ts, int64_t dur, row_id itid
 row_id slices_begin_own(struct trace *trace, int64_t ts, row_id itid, string_id category, string_id name);
 void slices_end_own(struct trace *trace, int64_t ts, row_id itid, row_id row);
 
+// For one of those whose end is lost: it stays unfinished, and nothing from `ts` on is inside it.
+void slices_abandon(struct trace *trace, int64_t ts, row_id itid, row_id row);
+
 // An end finds its begin by process, name and `id`.
 struct async_key {
     row_id ipid;
