@@ -1,9 +1,16 @@
 plugin_abi_dep = declare_dependency(include_directories: include_directories('include'))
 install_headers('include/sonde/plugin.h', subdir: 'sonde')
 
+syscall_list = custom_target(
+  output: 'syscall_list.h',
+  command: [find_program('ftrace/list-syscalls'), cc.cmd_array()],
+  capture: true,
+)
+
 plugins_dependencies = [plugin_abi_dep, proto_dep, traceevent_dep]
 plugins_lib = static_library(
   'sonde-plugins',
+  syscall_list,
   'builtin.c',
   'cpu/cpu.c',
   'cpu/frequency.c',

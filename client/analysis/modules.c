@@ -16,6 +16,7 @@
 // clang-format off
 #define SOURCES(X) \
     X(binder) \
+    X(block) \
     X(chrome) \
     X(cpu) \
     X(diskio) \
@@ -34,7 +35,9 @@
     X(process) \
     X(sched) \
     X(session) \
-    X(timing)
+    X(syscalls) \
+    X(timing) \
+    X(tracepoints)
 // clang-format on
 
 #define DECLARE(name) extern const struct module name##_module;

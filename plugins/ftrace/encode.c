@@ -1,5 +1,7 @@
 #include "plugins/ftrace/encode.h"
 
+#include <sys/syscall.h>
+
 #include "proto/ftrace.pb-c.h"
 
 enum {
@@ -137,4 +139,16 @@ void encode_name(struct buf *out, uint32_t member, uint64_t number, const char *
     pb_put_uint(out, 1, number);
     pb_put_string(out, 2, name);
     pb_end(out, entry);
+}
+
+void encode_syscall_names(struct buf *out)
+{
+    static const struct {
+        uint32_t number;
+        const char *name;
+    } syscalls[] = {
+#include "plugins/syscall_list.h"
+    };
+    for (size_t i = 0; i < COUNT_OF(syscalls); i++)
+        encode_name(out, RESULT_SYSCALL, syscalls[i].number, syscalls[i].name);
 }

@@ -12,6 +12,7 @@ enum {
     RESULT_CLOCK = 6,
     RESULT_COMM = 8,
     RESULT_TRACEPOINT = 1000,
+    RESULT_SYSCALL = 1001,
 
     DETAIL_CPU = 1,
     DETAIL_EVENT = 2,
@@ -35,5 +36,7 @@ void encode_event(struct buf *out, const struct plans *plans, const struct event
 size_t encode_description_begin(struct buf *out, uint32_t id, const char *path);
 void encode_description_field(struct buf *out, const char *name, const struct field *field);
 
-// SymbolsDetailMsg and CommDictMsg are both a number and a name.
+// SymbolsDetailMsg, SyscallName and CommDictMsg are all a number and a name.
 void encode_name(struct buf *out, uint32_t member, uint64_t number, const char *name);
+
+void encode_syscall_names(struct buf *out);

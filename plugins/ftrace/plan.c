@@ -238,6 +238,9 @@ struct sonde_error *plans_add(struct plans *plans, int dir_fd, const struct page
     if (!(schema ? compile_for_schema(plan, &format, schema)
                  : compile_generic(plan, &format, path, &plans->descriptions)))
         return sonde_error_no_memory();
+    // Our names are those of the architecture that we were built for.
+    if (strcmp(path, "raw_syscalls/sys_enter") == 0 && layout->commit_size == sizeof(long))
+        encode_syscall_names(&plans->descriptions);
     VEC_EACH(field, &plan->fields)
         plan->has_address |= field->is_address && plan->role != ROLE_MARKER;
     return NULL;

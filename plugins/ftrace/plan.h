@@ -55,7 +55,7 @@ struct plans {
     struct field type, flags, preempt_count, pid; // The common fields.
     uint32_t common_size;
     VEC(struct plan *) by_id;
-    struct buf descriptions; // A TracePluginResult that describes the events in the generic form.
+    struct buf descriptions; // A TracePluginResult that describes the generic events and names the system calls.
 };
 
 struct sonde_error *plan_page_layout(int dir_fd, struct page_layout *ret);

@@ -9,6 +9,10 @@
     X(cpu) \
     X(threads) \
     X(slices) \
+    X(sched) \
+    X(why) \
+    X(syscalls) \
+    X(io) \
     X(startup)
 // clang-format on
 

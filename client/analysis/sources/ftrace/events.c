@@ -5,18 +5,17 @@
 #include "client/analysis/track/tasks.h"
 #include "proto/pb.h"
 
-extern const struct event_group binder_events, irq_events, marker_events, power_events, sched_events;
+extern const struct event_group binder_events, block_events, irq_events, marker_events, power_events, sched_events,
+    syscall_events;
 
-// hiprofiler's schema has these too.
-static const struct event_kind counted_kinds[] = {
-    { "block_rq_complete", 209 }, { "block_rq_issue", 211 }, { "sys_enter", 2200 },
-    { "sys_exit", 2201 },         { "rss_stat", 4004 },      { NULL },
-};
+// hiprofiler's schema has this too.
+static const struct event_kind counted_kinds[] = { { "rss_stat", 4004 }, { NULL } };
 
 static const struct event_group counted_events = { NULL, counted_kinds };
 
 static const struct event_group *const groups[] = {
-    &binder_events, &counted_events, &irq_events, &marker_events, &power_events, &sched_events,
+    &binder_events, &block_events, &counted_events, &irq_events,
+    &marker_events, &power_events, &sched_events,   &syscall_events,
 };
 
 // The whole value counts, not its bits.
@@ -55,7 +54,7 @@ struct event_route *kernel_events_by_name(struct kernel_events *events, struct b
 void kernel_events_push(struct event_route *route, const struct kernel_event *event)
 {
     uint8_t packed[(4 + EVENT_MAX_FIELDS) * PB_MAX_VARINT], *end = packed;
-    end = pb_write_varint(end, event->cpu);
+    end = pb_write_varint(end, (uint64_t)event->cpu << 1 | event->in_interrupt);
     end = pb_write_varint(end, (uint32_t)event->tid);
     end = pb_write_varint(end, (uint32_t)event->tgid);
     end = pb_write_varint(end, event->comm);
@@ -71,22 +70,30 @@ static inline uint64_t take_varint(struct pb_reader *reader)
     return value;
 }
 
+row_id kernel_events_thread(struct kernel_events *events, int32_t tid, int32_t tgid, string_id comm)
+{
+    row_id itid = tasks_thread(events->trace, tid, tgid);
+    // The kernel fills in this name when the event is read, so it is the weakest one.
+    if (itid && !tasks_thread_is_named(events->trace, itid))
+        tasks_name_thread(events->trace, itid, comm);
+    return itid;
+}
+
 static void dispatch(void *context, int64_t ts, struct bytes packed)
 {
     struct event_route *route = context;
     struct trace *trace = route->events->trace;
     struct pb_reader reader = pb_read(packed);
     struct kernel_event event = { .ts = ts };
-    event.cpu = (uint32_t)take_varint(&reader);
+    uint64_t place = take_varint(&reader);
+    event.cpu = (uint32_t)(place >> 1);
+    event.in_interrupt = place & 1;
     event.tid = (int32_t)take_varint(&reader);
     event.tgid = (int32_t)take_varint(&reader);
     event.comm = (string_id)take_varint(&reader);
     for (unsigned i = 0; i < route->field_count; i++)
         event.values[i] = pb_unzigzag(take_varint(&reader));
-    event.itid = tasks_thread(trace, event.tid, event.tgid);
-    // The kernel fills in this name when the event is read, so it is the weakest one.
-    if (event.itid && !tasks_thread_is_named(trace, event.itid))
-        tasks_name_thread(trace, event.itid, event.comm);
+    event.itid = kernel_events_thread(route->events, event.tid, event.tgid, event.comm);
     if (UNLIKELY(route->tally == NO_ROW))
         route->tally =
             health_tally(trace, route->events->source, trace_intern_string(trace, route->kind->name), TALLY_RECEIVED);

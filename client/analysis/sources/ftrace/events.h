@@ -26,6 +26,7 @@ struct event_field {
 struct kernel_event {
     int64_t ts;
     uint32_t cpu;
+    bool in_interrupt; // Then the thread has nothing to do with it.
     int32_t tid, tgid; // Of the thread that was running; `tgid` is 0 if unknown.
     string_id comm;
     row_id itid;                      // The same thread, for the handler.
@@ -35,7 +36,7 @@ struct kernel_event {
 struct event_kind {
     const char *name;
     uint32_t number;                                               // In FtraceEvent; 0 if only text has it.
-    void (*handle)(void *state, const struct kernel_event *event); // NULL: it is only counted.
+    void (*handle)(void *state, const struct kernel_event *event); // NULL: a row of `tracepoint`; in text, a count.
     struct event_field fields[EVENT_MAX_FIELDS];                   // In the order of the text.
 };
 
@@ -64,6 +65,9 @@ struct event_route *kernel_events_by_number(struct kernel_events *events, uint32
 struct event_route *kernel_events_by_name(struct kernel_events *events, struct bytes name);
 
 void kernel_events_push(struct event_route *route, const struct kernel_event *event);
+
+// The thread that an event came from. Call it in time order.
+row_id kernel_events_thread(struct kernel_events *events, int32_t tid, int32_t tgid, string_id comm);
 
 // Counts an event that gives no row.
 void kernel_events_count(struct kernel_events *events, string_id name, enum tally_type type);

@@ -1,6 +1,10 @@
 // ftrace-plugin's records, decoded in place. Field numbers are those of ftrace.proto.
+#include <inttypes.h>
+
 #include "client/analysis/sources/ftrace/events.h"
 #include "client/analysis/sources/ftrace/markers.h"
+#include "client/analysis/sources/ftrace/syscalls.h"
+#include "client/analysis/sources/ftrace/tracepoints.h"
 #include "client/analysis/track/tasks.h"
 #include "proto/ftrace.pb-c.h"
 #include "proto/pb.h"
@@ -10,7 +14,9 @@ enum {
     RESULT_DETAIL = 2,
     RESULT_SYMBOL = 5,
     RESULT_CLOCK = 6,
-    RESULT_COMM = 8
+    RESULT_COMM = 8,
+    RESULT_TRACEPOINT = 1000,
+    RESULT_SYSCALL = 1001
 };
 enum {
     DETAIL_CPU = 1,
@@ -23,7 +29,10 @@ enum {
     EVENT_COMM = 3,
     EVENT_COMMON = 50,
     EVENT_FIRST_KIND = 100,
-    COMMON_PID = 4
+    EVENT_TRACEPOINT = 10000,
+    COMMON_FLAGS = 2,
+    COMMON_PID = 4,
+    FLAGS_INTERRUPT = 0x08 | 0x10 // Hard and soft.
 };
 
 // What hiprofiler's files say about the kernel's overruns. Ours count those in each record's total.
@@ -40,6 +49,7 @@ struct late_name {
 struct ftrace {
     struct trace *trace;
     struct kernel_events *events;
+    struct tracepoints *tracepoints;
     clockid_t clock;
     int64_t started;
     struct map cpu_rows;
@@ -95,6 +105,17 @@ static uint64_t find_number(struct bytes message, uint32_t number)
     return value;
 }
 
+static void decode_common(struct bytes encoded, struct kernel_event *event)
+{
+    struct pb_reader reader = pb_read(encoded);
+    for (struct pb_field field; pb_next(&reader, &field);) {
+        if (field.number == COMMON_PID)
+            event->tid = (int32_t)field.value;
+        else if (field.number == COMMON_FLAGS)
+            event->in_interrupt = field.value & FLAGS_INTERRUPT;
+    }
+}
+
 static bool decode_event(struct ftrace *ftrace, struct bytes encoded, struct kernel_event *event)
 {
     struct pb_field body = { 0 };
@@ -108,14 +129,18 @@ static bool decode_event(struct ftrace *ftrace, struct bytes encoded, struct ker
         else if (field.number == EVENT_COMM)
             event->comm = bytes_equal_string(field.bytes, "<...>") ? 0 : intern_field(ftrace->trace, field.bytes);
         else if (field.number == EVENT_COMMON)
-            event->tid = (int32_t)find_number(field.bytes, COMMON_PID);
+            decode_common(field.bytes, event);
         else if (field.number >= EVENT_FIRST_KIND && field.type == PB_BYTES)
             body = field;
     }
     if (reader.damaged)
         return false;
     event->ts = trace_time(ftrace->trace, ftrace->clock, timestamp);
+    if (body.number == EVENT_TRACEPOINT)
+        return tracepoints_push(ftrace->tracepoints, event, body.bytes);
     struct event_route *route = kernel_events_by_number(ftrace->events, body.number);
+    if (route && !route->kind->handle)
+        return tracepoints_push_member(ftrace->tracepoints, event, body.number, body.bytes);
     if (route)
         return decode_body(ftrace, route, body.bytes, event);
     kernel_events_count(ftrace->events, trace_intern_format(ftrace->trace, "event %u", (unsigned)body.number),
@@ -183,13 +208,19 @@ static bool decode_stats(struct ftrace *ftrace, struct bytes encoded, struct del
         uint64_t lost = cpu->overrun + cpu->commit_overrun + cpu->dropped_events;
         if (account && !at_start && lost > account->known_lost)
             add_overrun(ftrace, delivery, cpu->cpu, lost - account->known_lost, ftrace->started, delivery->ts);
+        // The source's own count has these, but not by CPU.
+        if (lost && !at_start && delivery->source->counted)
+            health_warn(ftrace->trace, "overrun",
+                        "CPU %" PRIu64 ": the kernel overwrote %" PRIu64
+                        " events; record fewer, or raise --kernel-buffer",
+                        cpu->cpu, lost);
         if (account)
             account->known_lost = lost;
     }
     return true;
 }
 
-// SymbolsDetailMsg and CommDictMsg are both a number and a name.
+// SymbolsDetailMsg, SyscallName and CommDictMsg are all a number and a name.
 static bool decode_name(struct ftrace *ftrace, const struct pb_field *entry)
 {
     string_id name = 0;
@@ -199,6 +230,8 @@ static bool decode_name(struct ftrace *ftrace, const struct pb_field *entry)
     uint64_t number = find_number(entry->bytes, 1);
     if (entry->number == RESULT_SYMBOL)
         kernel_events_add_symbol(ftrace->events, number, name);
+    else if (entry->number == RESULT_SYSCALL)
+        syscalls_name(ftrace->trace, number, name);
     else
         ftrace->trace->failed |= !vec_push(&ftrace->names, (struct late_name){ (int32_t)number, name });
     return !reader.damaged;
@@ -231,8 +264,10 @@ static bool ftrace_decode(void *state, struct delivery *delivery)
             intact = decode_detail(ftrace, field.bytes, delivery);
         else if (field.number == RESULT_STATS)
             intact = decode_stats(ftrace, field.bytes, delivery);
-        else if (field.number == RESULT_SYMBOL || field.number == RESULT_COMM)
+        else if (field.number == RESULT_SYMBOL || field.number == RESULT_COMM || field.number == RESULT_SYSCALL)
             intact = decode_name(ftrace, &field);
+        else if (field.number == RESULT_TRACEPOINT)
+            intact = tracepoints_describe(ftrace->tracepoints, field.bytes);
     }
     return intact && !reader.damaged;
 }
@@ -246,8 +281,8 @@ static void ftrace_finish(void *state)
 
 static void ftrace_init(void *state, struct trace *trace)
 {
-    *(struct ftrace *)state =
-        (struct ftrace){ trace, trace_module(trace, &kernel_events_module), CLOCK_BOOTTIME, NO_VALUE };
+    *(struct ftrace *)state = (struct ftrace){ trace, trace_module(trace, &kernel_events_module),
+                                               trace_module(trace, &tracepoints_module), CLOCK_BOOTTIME, NO_VALUE };
 }
 
 static void ftrace_deinit(void *state)

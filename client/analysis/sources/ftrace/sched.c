@@ -9,6 +9,7 @@
 // A thread's rows of thread_state, plus one.
 struct thread_rows {
     row_id open, previous;
+    row_id waker; // An itid plus one, from sched_waking until its sched_wakeup.
 };
 
 struct sched {
@@ -120,11 +121,21 @@ static void on_switch(void *state, const struct kernel_event *event)
     tasks_count_switch(sched->trace, next);
 }
 
+// An interrupt counts as the idle task, whichever thread it happened to hit.
+static row_id waker_of(const struct kernel_event *event)
+{
+    return event->in_interrupt ? 0 : event->itid;
+}
+
+// This comes from the waker. sched_wakeup may come later, from whatever runs on the woken thread's CPU.
 static void on_waking(void *state, const struct kernel_event *event)
 {
     struct sched *sched = state;
-    TABLE_ADD(&sched->instants, event->ts, sched->waking, named_thread(sched, event->values[0], event->values[1]),
-              event->itid, sched->itid);
+    row_id itid = named_thread(sched, event->values[0], event->values[1]);
+    TABLE_ADD(&sched->instants, event->ts, sched->waking, itid, event->itid, sched->itid);
+    struct thread_rows *rows = TRACE_SLOT(sched->trace, &sched->threads, itid);
+    if (rows)
+        rows->waker = waker_of(event) + 1;
 }
 
 static void on_wakeup(void *state, const struct kernel_event *event)
@@ -133,8 +144,13 @@ static void on_wakeup(void *state, const struct kernel_event *event)
     row_id itid = named_thread(sched, event->values[0], event->values[1]);
     TABLE_ADD(&sched->instants, event->ts, sched->wakeup, itid, event->itid, sched->itid);
     string_id now = table_get_text(&sched->states, open_state(sched, itid), STATE_STATE);
+    struct thread_rows *rows = TRACE_SLOT(sched->trace, &sched->threads, itid);
+    if (!rows)
+        return;
+    row_id waker = rows->waker ? rows->waker - 1 : waker_of(event);
+    rows->waker = 0;
     if (now != sched->running && now != sched->runnable && now != sched->preempted)
-        enter_state(sched, event->ts, itid, sched->runnable, NO_VALUE, event->itid);
+        enter_state(sched, event->ts, itid, sched->runnable, NO_VALUE, waker);
 }
 
 // It comes with the wake-up, just before or just after.

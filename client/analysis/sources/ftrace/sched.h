@@ -16,7 +16,8 @@ enum {
 };
 
 enum {
-    STATE_TS = 1,
+    STATE_ID,
+    STATE_TS,
     STATE_DUR,
     STATE_CPU,
     STATE_ITID,
