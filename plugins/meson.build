@@ -26,6 +26,7 @@ plugins_lib = static_library(
   'ftrace/output.c',
   'ftrace/page.c',
   'ftrace/plan.c',
+  'ftrace/spool.c',
   'ftrace/threads.c',
   'ftrace/tracefs.c',
   'ftrace/tuning.c',

@@ -1,4 +1,5 @@
 subdir('plugins')
+subdir('workloads')
 if get_option('host_tools')
   subdir('bench')
 endif

@@ -4,6 +4,7 @@ void drain_deinit(struct drain *drain)
 {
     vec_deinit(&drain->heap);
     kernel_ring_deinit(&drain->top);
+    spool_deinit(&drain->spool);
     kernel_ring_deinit(&drain->own);
     output_deinit(&drain->output);
     threads_deinit(&drain->threads);
@@ -71,6 +72,8 @@ static bool gather(struct drain *drain, struct kernel_ring *ring, uint64_t horiz
 
 struct sonde_error *drain_until(struct drain *drain, uint64_t horizon)
 {
+    if (drain->top.lanes.count)
+        TRY(spool_pull(&drain->spool, &drain->top));
     drain->heap.count = 0;
     if (!gather(drain, &drain->own, horizon) || !gather(drain, &drain->top, horizon))
         return sonde_error_no_memory();

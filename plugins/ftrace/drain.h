@@ -3,15 +3,22 @@
 #pragma once
 
 #include "plugins/ftrace/output.h"
+#include "plugins/ftrace/spool.h"
 
-// It must not move. Zero is valid, but for `threads.proc_fd`.
+#define DRAIN_INIT                                                                                                     \
+    {                                                                                                                  \
+        .threads.proc_fd = -1, .spool.dir_fd = -1                                                                      \
+    }
+
+// It must not move.
 struct drain {
     struct plans plans;
     struct threads threads;
     struct output output;
     struct kernel_ring own;
     struct kernel_ring top; // For its markers only, where the kernel cannot copy them. Otherwise it has no lanes.
-    uint64_t start;         // Older events only tell about threads.
+    struct spool spool;
+    uint64_t start; // Older events only tell about threads.
 
     VEC(struct lane *) heap; // The lanes that have an event, oldest first.
     bool told_of_damage;

@@ -27,7 +27,7 @@ struct ftrace {
     Pb__TracePluginConfig *config;
     int top_fd, cpus_fd;
     struct choice choice;
-    struct markers markers;
+    enum marker_way marker_way;
     struct instance instance;
     struct drain drain;
     VEC(struct pollfd) polled;
@@ -40,7 +40,6 @@ static void ftrace_stop(void *state)
     struct ftrace *ftrace = state;
     drain_deinit(&ftrace->drain);
     instance_deinit(&ftrace->instance);
-    markers_deinit(&ftrace->markers);
     choice_deinit(&ftrace->choice);
     vec_deinit(&ftrace->polled);
     buf_deinit(&ftrace->online_cpus);
@@ -112,7 +111,8 @@ static struct sonde_error *set_up(struct ftrace *ftrace, const void *encoded, si
     TRY(open_tracefs(host, &ftrace->top_fd));
     TRY(tuning_resolve(ftrace->config, host));
     TRY(choice_init(&ftrace->choice, host, ftrace->top_fd, ftrace->config));
-    TRY(instance_init(&ftrace->instance, ftrace->top_fd, markers_init(&ftrace->markers, host, ftrace->top_fd)));
+    ftrace->marker_way = markers_find_way(host, ftrace->top_fd);
+    TRY(instance_init(&ftrace->instance, ftrace->top_fd, markers_switches(ftrace->marker_way)));
     TRY(choice_set_filters(&ftrace->choice, ftrace->instance.fd));
     TRY(tuning_apply(ftrace->config, ftrace->instance.fd));
     TRY(kernel_ring_init(&drain->own, ftrace->instance.fd, host->root));
@@ -135,9 +135,9 @@ static int ftrace_prepare(const struct sonde_host *host, const void *config, siz
     *ftrace = (struct ftrace){ .host = host,
                                .top_fd = -1,
                                .cpus_fd = -1,
-                               .markers.claim_fd = -1,
+
                                .instance.fd = -1,
-                               .drain.threads.proc_fd = -1 };
+                               .drain = DRAIN_INIT };
     int status = plugin_status(host, set_up(ftrace, config, size));
     if (status)
         ftrace_stop(ftrace);
@@ -148,11 +148,10 @@ static int ftrace_prepare(const struct sonde_host *host, const void *config, siz
 
 static struct sonde_error *begin(struct ftrace *ftrace)
 {
-    const struct sonde_host *host = ftrace->host;
     struct drain *drain = &ftrace->drain;
     TRY(output_begin(&drain->output, &drain->own, ftrace->config->parse_ksyms));
-    TRY(markers_start(&ftrace->markers, host, ftrace->top_fd, ftrace->instance.fd, &drain->top));
-    TRY(choice_enable(&ftrace->choice, host, ftrace->instance.fd));
+    TRY(markers_start(ftrace->marker_way, ftrace->top_fd, drain));
+    TRY(choice_enable(&ftrace->choice, ftrace->host, ftrace->instance.fd));
     // In this order, every thread that runs from `start` on is in /proc or has its birth in the buffer.
     if (!threads_scan(&drain->threads) ||
         !vec_reserve(&ftrace->polled, drain->own.lanes.count + drain->top.lanes.count))
@@ -248,10 +247,9 @@ static int ftrace_probe(const struct sonde_host *host)
     if (!tracefs_has(top_fd, "events/sched/sched_switch"))
         host->note(host, "there are no scheduler events; build the kernel with CONFIG_EVENT_TRACING");
     if (!tracefs_has(top_fd, "events/raw_syscalls"))
-        host->note(host, "there are no system call events; build the kernel with CONFIG_HAVE_SYSCALL_TRACEPOINTS");
-    if (!markers_can_be_copied(top_fd))
-        host->note(host, "one session at a time gets trace markers, and only while no other tracer uses the top-level "
-                         "buffer; Linux 6.17 lifts that");
+        host->note(host, "there are no system call events; --syscalls will not work");
+    if (markers_find_way(host, top_fd) == MARKERS_TOP_LEVEL)
+        host->note(host, "this kernel keeps trace markers in the top-level buffer, so a recording empties that");
     int proc_fd = open_proc(host);
     close_fd(&proc_fd);
     return SONDE_PLUGIN_OK;
@@ -263,6 +261,7 @@ static void ftrace_recover(const char *root)
     AUTO(sonde_error) unreachable = tracefs_open(root, &top_fd);
     if (!unreachable)
         log_and_drop(instance_remove_orphans(top_fd));
+    spool_recover(root);
 }
 
 const struct sonde_plugin ftrace_plugin = {

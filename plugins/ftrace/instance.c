@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
@@ -80,22 +79,11 @@ static struct sonde_error *family_list(struct family *family)
     return err;
 }
 
-// Sleeps a moment, unless the deadline has passed.
-static bool may_retry(uint64_t deadline)
-{
-    if (clock_boottime() > deadline)
-        return false;
-    nanosleep(&(struct timespec){ .tv_nsec = 2 * NS_PER_MS }, NULL);
-    return true;
-}
-
 // Nobody else makes or removes an instance, or touches a switch, until family_deinit().
 static struct sonde_error *family_lock(struct family *family)
 {
-    uint64_t deadline = clock_boottime() + LOCK_PATIENCE;
-    while (flock(family->fd, LOCK_EX | LOCK_NB) < 0)
-        if (errno != EWOULDBLOCK || !may_retry(deadline))
-            return sonde_error_hint(sonde_error_errno("lock tracefs instances"), "is another sonded stopped?");
+    if (!lock_within(family->fd, LOCK_PATIENCE))
+        return sonde_error_hint(sonde_error_errno("lock tracefs instances"), "is another sonded stopped?");
     return family_list(family);
 }
 

@@ -90,6 +90,13 @@ static void count_damage(struct lane *lane)
     lane->page.damaged = false;
 }
 
+ssize_t lane_read_pipe(struct lane *lane, uint8_t *into)
+{
+    ssize_t size = read(lane->fd, into, lane->ring->layout.size);
+    lane->absent = size < 0 && errno != EAGAIN && errno != EINTR;
+    return size;
+}
+
 bool lane_fill(struct lane *lane)
 {
     const struct kernel_ring *ring = lane->ring;
@@ -98,8 +105,8 @@ bool lane_fill(struct lane *lane)
     while (!page_next(&lane->page)) {
         if (lane->page.damaged)
             count_damage(lane);
-        ssize_t size = read(lane->fd, lane->memory, ring->layout.size);
-        lane->absent = size < 0 && errno != EAGAIN && errno != EINTR;
+        ssize_t size = lane->inbox_fd < 0 ? lane_read_pipe(lane, lane->memory)
+                                          : read(lane->inbox_fd, lane->memory, ring->layout.size);
         if (size <= 0)
             return false;
         page_open(&lane->page, &ring->layout, (struct bytes){ lane->memory, (size_t)size });
@@ -155,7 +162,7 @@ static struct sonde_error *add_lane(struct kernel_ring *ring, uint32_t cpu)
     struct lane *lane = vec_add(&ring->lanes);
     if (!lane)
         return sonde_error_no_memory();
-    *lane = (struct lane){ .ring = ring, .cpu = cpu, .memory = malloc(ring->layout.size) };
+    *lane = (struct lane){ .ring = ring, .cpu = cpu, .inbox_fd = -1, .memory = malloc(ring->layout.size) };
     if ((lane->fd = openat(ring->dir_fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
         return sonde_error_errno("open tracefs %s", path);
     Pb__PerCpuStatsMsg stats;
@@ -198,7 +205,9 @@ void kernel_ring_deinit(struct kernel_ring *ring)
 {
     VEC_EACH(lane, &ring->lanes) {
         close_fd(&lane->fd);
+        close_fd(&lane->inbox_fd);
         free(lane->memory);
     }
     vec_deinit(&ring->lanes);
+    ring->drifts = false;
 }

@@ -9,7 +9,8 @@
 struct lane {
     struct kernel_ring *ring;
     uint32_t cpu;
-    int fd;
+    int fd;       // Its trace_pipe_raw.
+    int inbox_fd; // Unless it is -1, pages reach us through this file; see spool.h.
     uint8_t *memory;
     struct page page;
     bool has_event; // `page.event` waits to be taken,
@@ -36,6 +37,9 @@ void kernel_ring_deinit(struct kernel_ring *ring);
 
 // Measures the offset anew, if it drifts. False if the clock does not count nanoseconds.
 bool kernel_ring_follow_clock(struct kernel_ring *ring);
+
+// Takes a page from the kernel, like read().
+ssize_t lane_read_pipe(struct lane *lane, uint8_t *into);
 
 // Makes the lane's next event wait, unless one does. False if there is none for now.
 bool lane_fill(struct lane *lane);

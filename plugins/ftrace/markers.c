@@ -1,7 +1,6 @@
 #include "plugins/ftrace/markers.h"
 
 #include <stdio.h>
-#include <sys/file.h>
 
 #include "common/procfs.h"
 #include "plugins/ftrace/instance.h"
@@ -10,38 +9,19 @@
 #define COPY_OPTION "options/copy_trace_marker"
 #define NOT_RECORDED "trace markers are not recorded: this kernel keeps them in the top-level buffer, and "
 
-bool markers_can_be_copied(int top_fd)
+enum marker_way markers_find_way(const struct sonde_host *host, int top_fd)
 {
-    return tracefs_has(top_fd, COPY_OPTION);
+    if (tracefs_has(top_fd, COPY_OPTION))
+        return MARKERS_COPIED;
+    if (tracefs_says(top_fd, "events/enable", "0") && tracefs_says(top_fd, "current_tracer", "nop"))
+        return MARKERS_TOP_LEVEL;
+    host->note(host, NOT_RECORDED "another tracer is using that; stop it, or use Linux 6.17 or later");
+    return MARKERS_UNREACHABLE;
 }
 
-static bool has_other_tracer(int top_fd)
+unsigned markers_switches(enum marker_way way)
 {
-    return !tracefs_says(top_fd, "events/enable", "0") || !tracefs_says(top_fd, "current_tracer", "nop");
-}
-
-unsigned markers_init(struct markers *markers, const struct sonde_host *host, int top_fd)
-{
-    *markers = (struct markers){ MARKERS_COPIED, -1 };
-    if (markers_can_be_copied(top_fd))
-        return SWITCH_MARKERS;
-    markers->way = MARKERS_UNREACHABLE;
-    if (has_other_tracer(top_fd)) {
-        host->note(host, NOT_RECORDED "another tracer is using that");
-        return 0;
-    }
-    markers->claim_fd = tracefs_open_dir(top_fd, "per_cpu");
-    if (flock(markers->claim_fd, LOCK_EX | LOCK_NB) < 0) {
-        host->note(host, NOT_RECORDED "another session is reading that");
-        return 0;
-    }
-    markers->way = MARKERS_TOP_LEVEL;
-    return SWITCH_MARKERS | SWITCH_TRACING_ON;
-}
-
-void markers_deinit(struct markers *markers)
-{
-    close_fd(&markers->claim_fd);
+    return way == MARKERS_COPIED ? SWITCH_MARKERS : way == MARKERS_TOP_LEVEL ? SWITCH_MARKERS | SWITCH_TRACING_ON : 0;
 }
 
 // Until its first use the buffer has two pages a CPU, and reads "7 (expanded: 1408)". This is that first use.
@@ -57,22 +37,22 @@ static struct sonde_error *expand_buffer(int top_fd)
     return tracefs_write(top_fd, "buffer_size_kb", size);
 }
 
-static struct sonde_error *open_top(const struct sonde_host *host, int top_fd, struct kernel_ring *top)
+static struct sonde_error *open_top(int top_fd, struct drain *drain)
 {
+    const char *root = drain->output.host->root;
     TRY(expand_buffer(top_fd));
-    return kernel_ring_init(top, top_fd, host->root);
+    TRY(kernel_ring_init(&drain->top, top_fd, root));
+    return spool_join(&drain->spool, &drain->top, root);
 }
 
-struct sonde_error *markers_start(const struct markers *markers, const struct sonde_host *host, int top_fd,
-                                  int instance_fd, struct kernel_ring *top)
+struct sonde_error *markers_start(enum marker_way way, int top_fd, struct drain *drain)
 {
-    if (markers->way == MARKERS_COPIED)
-        return tracefs_write(instance_fd, COPY_OPTION, "1");
-    AUTO(sonde_error) err = markers->way == MARKERS_TOP_LEVEL ? open_top(host, top_fd, top) : NULL;
+    if (way == MARKERS_COPIED)
+        return tracefs_write(drain->own.dir_fd, COPY_OPTION, "1");
+    AUTO(sonde_error) err = way == MARKERS_TOP_LEVEL ? open_top(top_fd, drain) : NULL;
     if (err) {
-        host->note(host, NOT_RECORDED "%s", err->message);
-        kernel_ring_deinit(top);
-        top->drifts = false;
+        drain->output.host->note(drain->output.host, NOT_RECORDED "%s", err->message);
+        kernel_ring_deinit(&drain->top);
     }
     return NULL;
 }

@@ -3,7 +3,7 @@
 
 #include <sonde/plugin.h>
 
-#include "plugins/ftrace/kernel_ring.h"
+#include "plugins/ftrace/drain.h"
 
 enum marker_way {
     MARKERS_UNREACHABLE,
@@ -11,17 +11,11 @@ enum marker_way {
     MARKERS_TOP_LEVEL, // We take them out of the top-level buffer.
 };
 
-struct markers {
-    enum marker_way way;
-    int claim_fd; // Reading that buffer empties it, so one session at a time holds a lock on it. Otherwise -1.
-};
+// With a note if there is none.
+enum marker_way markers_find_way(const struct sonde_host *host, int top_fd);
 
-bool markers_can_be_copied(int top_fd);
+// The top-level switches that must be on for it; see instance.h.
+unsigned markers_switches(enum marker_way way);
 
-// Chooses the way, with a note if there is none. Gives the top-level switches that it needs; see instance.h.
-unsigned markers_init(struct markers *markers, const struct sonde_host *host, int top_fd);
-void markers_deinit(struct markers *markers);
-
-// Opens `top` if that is the way.
-struct sonde_error *markers_start(const struct markers *markers, const struct sonde_host *host, int top_fd,
-                                  int instance_fd, struct kernel_ring *top);
+// Opens the drain's `top` and `spool` if that is the way.
+struct sonde_error *markers_start(enum marker_way way, int top_fd, struct drain *drain);

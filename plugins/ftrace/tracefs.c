@@ -72,3 +72,20 @@ bool tracefs_says(int dir_fd, const char *path, const char *text)
     SCOPED(buf) contents = { 0 };
     return proc_read(dir_fd, path, &contents) && strncmp(buf_string(&contents), text, strlen(text)) == 0;
 }
+
+bool may_retry(uint64_t deadline)
+{
+    if (clock_boottime() > deadline)
+        return false;
+    nanosleep(&(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+    return true;
+}
+
+bool lock_within(int fd, uint64_t patience)
+{
+    uint64_t deadline = clock_boottime() + patience;
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        if (errno != EWOULDBLOCK || !may_retry(deadline))
+            return false;
+    return true;
+}

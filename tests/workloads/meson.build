@@ -1,0 +1,1 @@
+executable('wakeups', 'wakeups.c', dependencies: threads_dep)
