@@ -146,30 +146,6 @@ static int ftrace_prepare(const struct sonde_host *host, const void *config, siz
     return status;
 }
 
-static struct sonde_error *begin(struct ftrace *ftrace)
-{
-    struct drain *drain = &ftrace->drain;
-    TRY(output_begin(&drain->output, &drain->own, ftrace->config->parse_ksyms));
-    TRY(markers_start(ftrace->marker_way, ftrace->top_fd, drain));
-    TRY(choice_enable(&ftrace->choice, ftrace->host, ftrace->instance.fd));
-    // In this order, every thread that runs from `start` on is in /proc or has its birth in the buffer.
-    if (!threads_scan(&drain->threads) ||
-        !vec_reserve(&ftrace->polled, drain->own.lanes.count + drain->top.lanes.count))
-        return sonde_error_no_memory();
-    drain->start = clock_boottime();
-    return NULL;
-}
-
-static int ftrace_start(void *state)
-{
-    struct ftrace *ftrace = state;
-    const struct sonde_host *host = ftrace->host;
-    SCOPED(buf) effective = { 0 };
-    message_pack(&ftrace->config->base, &effective);
-    int status = plugin_status(host, effective.failed ? sonde_error_no_memory() : begin(ftrace));
-    return status ? status : host->effective_config(host, effective.data, effective.size);
-}
-
 // The lanes go on by themselves. This marks the gap.
 static void watch_online_cpus(struct ftrace *ftrace)
 {
@@ -183,6 +159,31 @@ static void watch_online_cpus(struct ftrace *ftrace)
                            buf_string(&now));
     buf_clear(before);
     buf_append(before, now.data, now.size);
+}
+
+static struct sonde_error *begin(struct ftrace *ftrace)
+{
+    struct drain *drain = &ftrace->drain;
+    TRY(output_begin(&drain->output, &drain->own, ftrace->config->parse_ksyms));
+    TRY(markers_start(ftrace->marker_way, ftrace->top_fd, drain));
+    TRY(choice_enable(&ftrace->choice, ftrace->host, ftrace->instance.fd));
+    // In this order, every thread that runs from `start` on is in /proc or has its birth in the buffer.
+    if (!threads_scan(&drain->threads) ||
+        !vec_reserve(&ftrace->polled, drain->own.lanes.count + drain->top.lanes.count))
+        return sonde_error_no_memory();
+    watch_online_cpus(ftrace);
+    drain->start = clock_boottime();
+    return NULL;
+}
+
+static int ftrace_start(void *state)
+{
+    struct ftrace *ftrace = state;
+    const struct sonde_host *host = ftrace->host;
+    SCOPED(buf) effective = { 0 };
+    message_pack(&ftrace->config->base, &effective);
+    int status = plugin_status(host, effective.failed ? sonde_error_no_memory() : begin(ftrace));
+    return status ? status : host->effective_config(host, effective.data, effective.size);
 }
 
 static struct sonde_error *collect(struct ftrace *ftrace, uint64_t now, bool flush)

@@ -12,7 +12,7 @@ enum {
     MOST_BUFFER_KB = 65536,
     USUAL_PERIOD_MS = 250,
     USUAL_THRESHOLD_KB = 128,
-    MOST_THRESHOLD_KB = 2048,
+    MOST_THRESHOLD_KB = 1024,
 };
 
 // An instance starts with a copy of the top level's options. A kernel may lack some of these.

@@ -10,6 +10,7 @@ unit_tests = {
   'cpu_plugin': [fake_host_dep],
   'diskio_plugin': [fake_host_dep],
   'frame': [proto_dep],
+  'ftrace_pages': [fake_host_dep],
   'memory_plugin': [fake_host_dep],
   'network_plugin': [fake_host_dep],
   'outbox': [server_dep],

@@ -1,20 +1,25 @@
 // sonde report sched: what each CPU and thread did, and the wake-ups that waited longest.
 #include "client/analysis/report/cpu_holders.h"
 
+// Shares are of the time in which the kernel was watched, which other sources of the trace may exceed.
 #define SPANS                                                                                                          \
-    "WITH span AS (SELECT cpu, itid, end_state, " REPORT_CLIPPED_DUR " AS length, ts >= :from AS starts_inside"        \
+    "WITH watched AS (SELECT min(:to, max(coalesce(ts + dur, :end))) - max(:from, min(ts)) AS length FROM "            \
+    "sched_slice),"                                                                                                    \
+    " span AS (SELECT cpu, itid, end_state, " REPORT_CLIPPED_DUR " AS length, ts >= :from AS starts_inside"            \
     " FROM sched_slice WHERE " REPORT_OVERLAPS " AND chosen_thread(itid))"
 
 static const char cpus_sql[] =
     SPANS " SELECT cpu, sum(length * (itid != 0)) AS running_ns,"
-          " 100.0 * sum(length * (itid != 0)) / (:to - :from) AS busy_percent, sum(starts_inside) AS switches_n,"
+          " 100.0 * sum(length * (itid != 0)) / (SELECT length FROM watched) AS busy_percent, sum(starts_inside) AS "
+          "switches_n,"
           " count(DISTINCT nullif(itid, 0)) AS threads_n FROM span GROUP BY cpu ORDER BY cpu";
 
 static const char threads_sql[] = SPANS
     ", sums AS (SELECT itid, sum(length) AS running_ns, sum(starts_inside) AS switches_n,"
     "  count(iif(end_state IN ('R', 'R+'), 1, NULL)) AS preempted_n, max(length) AS longest_ns,"
     "  group_concat(DISTINCT cpu) AS cpus FROM span WHERE itid != 0 GROUP BY itid)"
-    " SELECT pid, process, tid, thread, running_ns, 100.0 * running_ns / (:to - :from) AS cpu_percent, switches_n,"
+    " SELECT pid, process, tid, thread, running_ns, 100.0 * running_ns / (SELECT length FROM watched) AS cpu_percent, "
+    "switches_n,"
     "  preempted_n, longest_ns, cpus FROM sums JOIN threads USING (itid) ORDER BY running_ns DESC, tid LIMIT :limit";
 
 // Of those who had the CPU meanwhile, the one who had it longest.

@@ -30,16 +30,42 @@ def _check_cpu(trace):
     assert all(data.HasField("cpu_usage_info") for data in trace.messages("cpu-plugin", pb.CpuData))
 
 
+def _check_ftrace_events(detail, known):
+    assert detail.event, "an ftrace_cpu_detail is empty"
+    for event in detail.event:
+        assert event.comm and event.HasField("common_fields") and event.WhichOneof("event"), f"incomplete: {event}"
+        # A thread that was already exiting at the start is in no list that we could have read.
+        known["threads"][event.common_fields.pid] = bool(event.tgid or not event.common_fields.pid)
+        assert not event.HasField("tracepoint") or event.tracepoint.id in known["tracepoints"], "used before described"
+        assert event.sched_switch_format.prev_state not in (3, 21, 22, 131, 132, 2049), "that state is the reader's own"
+
+
 def _check_ftrace(trace):
-    has_clock = False
-    for result in trace.messages("ftrace-plugin", pb.TracePluginResult):
+    has_clocks = has_stats = has_ended = False
+    known = {"tracepoints": set(), "threads": {}}
+    newest = watermark = 0
+    for record in trace.named("ftrace-plugin"):
+        result = pb.TracePluginResult.FromString(record.data)
+        if result.clocks_detail:
+            assert sorted(clock.id for clock in result.clocks_detail if clock.time.tv_sec) == [1, 2, 3, 4, 5, 6]
+            has_clocks = True
+        known["tracepoints"] |= {description.id for description in result.tracepoints}
         for stats in result.ftrace_cpu_stats:
             assert len(result.ListFields()) == 1, "ftrace_cpu_stats must have a result to itself"
-            has_clock |= bool(stats.per_cpu_stats) and stats.trace_clock in ("boot", "mono")
+            assert has_clocks and stats.per_cpu_stats and stats.trace_clock in ("boot", "mono")
+            has_stats, has_ended, on_boottime = True, stats.status == stats.TRACE_END, stats.trace_clock == "boot"
+        assert not result.comm_dict or has_ended, "comm_dict comes last"
+        assert sum(len(detail.event) for detail in result.ftrace_cpu_detail) == record.event_count
         for detail in result.ftrace_cpu_detail:
-            assert has_clock, "events come before ftrace_cpu_stats"
-            assert detail.event, "an ftrace_cpu_detail is empty"
-            assert all(event.comm and event.HasField("common_fields") for event in detail.event)
+            assert has_stats and not has_ended, "events are outside the two ftrace_cpu_stats"
+            _check_ftrace_events(detail, known)
+            times = [event.timestamp for event in detail.event]
+            assert times == sorted(times), "a CPU's events are out of order"
+            assert times[0] > newest - 10**9, "the CPUs are not interleaved"
+            assert not on_boottime or times[0] >= watermark, "an event is behind the watermark"
+        newest = max([newest, *(detail.event[-1].timestamp for detail in result.ftrace_cpu_detail)])
+        watermark = max(watermark, record.watermark)
+    assert list(known["threads"].values()).count(False) <= 2 + len(known["threads"]) // 10, "threads lack their tgid"
 
 
 def _check_heap(trace):

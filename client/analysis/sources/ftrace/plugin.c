@@ -3,6 +3,7 @@
 
 #include "client/analysis/sources/ftrace/events.h"
 #include "client/analysis/sources/ftrace/markers.h"
+#include "client/analysis/sources/ftrace/sched.h"
 #include "client/analysis/sources/ftrace/syscalls.h"
 #include "client/analysis/sources/ftrace/tracepoints.h"
 #include "client/analysis/track/tasks.h"
@@ -55,6 +56,7 @@ struct ftrace {
     struct map cpu_rows;
     VEC(struct cpu_account) cpus;
     VEC(struct late_name) names;
+    bool ended; // It is one of our traces, which go on for a moment after the last kernel event.
 };
 
 static struct cpu_account *account_of(struct ftrace *ftrace, uint64_t cpu)
@@ -200,6 +202,7 @@ static bool decode_stats(struct ftrace *ftrace, struct bytes encoded, struct del
         return false;
     take_clock(ftrace, stats->trace_clock);
     bool at_start = stats->status == PB__FTRACE_CPU_STATS_MSG__STATUS__TRACE_START;
+    ftrace->ended = !at_start && delivery->source->counted;
     if (at_start)
         ftrace->started = delivery->ts;
     for (size_t i = 0; i < stats->n_per_cpu_stats; i++) {
@@ -275,6 +278,11 @@ static bool ftrace_decode(void *state, struct delivery *delivery)
 static void ftrace_finish(void *state)
 {
     struct ftrace *ftrace = state;
+    int64_t last_ts = NO_VALUE;
+    VEC_EACH(account, &ftrace->cpus)
+        last_ts = MAX(last_ts, account->last_ts);
+    if (ftrace->ended && last_ts != NO_VALUE)
+        sched_end(ftrace->trace, last_ts);
     VEC_EACH(entry, &ftrace->names)
         tasks_name_if_unnamed(ftrace->trace, entry->tid, entry->name);
 }

@@ -213,6 +213,18 @@ static void on_free(void *state, const struct kernel_event *event)
     tasks_thread_dead(trace, event->ts, tasks_find_thread(trace, (int32_t)event->values[1]));
 }
 
+extern const struct module sched_module;
+
+void sched_end(struct trace *trace, int64_t ts)
+{
+    struct sched *sched = trace_module(trace, &sched_module);
+    MAP_EACH(open, &sched->on_cpu)
+        table_close(&sched->slices, (row_id)open->value - 1, SCHED_TS, ts);
+    VEC_EACH(rows, &sched->threads)
+        if (table_get(&sched->states, rows->open - 1, STATE_DUR) == NO_VALUE)
+            table_close(&sched->states, rows->open - 1, STATE_TS, ts);
+}
+
 static void sched_init(void *state, struct trace *trace)
 {
     struct sched *sched = state;

@@ -1,6 +1,11 @@
 // The columns of sched_slice and thread_state.
 #pragma once
 
+#include "client/analysis/trace.h"
+
+// The kernel was not watched beyond `ts`: closes the slices and states that are open.
+void sched_end(struct trace *trace, int64_t ts);
+
 enum {
     SCHED_TS = 1,
     SCHED_DUR,
