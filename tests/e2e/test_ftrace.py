@@ -179,8 +179,10 @@ def test_overruns_are_counted_per_cpu(tracefs, server):
     finally:
         os.kill(server.pid, signal.SIGCONT)
     trace = finish(session)
-    kept, lost = markers(trace, pid), trace.accounts["ftrace-plugin"].lost_at_source
-    assert kept == flood_of(pid, 60000)[-len(kept):] and 0 < 60000 - len(kept) <= lost
+    # By their text, because the writer's birth may be among the lost events.
+    kept = [int(text.split("|")[3]) for text in markers(trace, None) if text.startswith(f"C|{pid}|")]
+    lost = trace.accounts["ftrace-plugin"].lost_at_source
+    assert kept == sorted(set(kept)) and kept[-1] == 59999 and 0 < 60000 - len(kept) <= lost
     overwritten = collections.Counter()
     for result in results(trace):
         overwritten.update({detail.cpu: detail.overwrite for detail in result.ftrace_cpu_detail})

@@ -65,7 +65,8 @@ def _check_ftrace(trace):
             assert not on_boottime or times[0] >= watermark, "an event is behind the watermark"
         newest = max([newest, *(detail.event[-1].timestamp for detail in result.ftrace_cpu_detail)])
         watermark = max(watermark, record.watermark)
-    assert list(known["threads"].values()).count(False) <= 2 + len(known["threads"]) // 10, "threads lack their tgid"
+    if not trace.accounts["ftrace-plugin"].lost_at_source:
+        assert list(known["threads"].values()).count(False) <= 2 + len(known["threads"]) // 10, "threads lack a tgid"
 
 
 def _check_heap(trace):
