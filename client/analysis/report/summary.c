@@ -25,6 +25,10 @@ static const struct {
     { "slices", "Slices with the most self time",
       "SELECT count(*) AS count_n, sum(dur) AS total_ns, sum(self_dur) AS self_ns, name FROM callstack" SAMPLED
       " AND cookie IS NULL AND chosen_thread(callid) GROUP BY name ORDER BY self_ns DESC" TOP },
+    { "functions", "Functions with the most samples",
+      "SELECT count(*) AS samples_n, 100.0 * count(*) / sum(count(*)) OVER () AS share_percent, module, function"
+      " FROM samples" SAMPLED " AND chosen_thread(itid) AND event ="
+      " (SELECT name FROM perf_event WHERE samples AND NOT off_cpu) GROUP BY module, function ORDER BY 1 DESC" TOP },
     { "load", "System load",
       "SELECT avg(total_load) AS mean_percent, max(total_load) AS peak_percent, avg(user_load) AS user_percent,"
       " avg(system_load) AS system_percent FROM cpu_usage" SAMPLED " HAVING count(*)" },

@@ -16,7 +16,7 @@ static const struct {
     const char *what, *remedies[2];
 } cuts[STACK_END_COUNT] = {
     [STACK_END_TRUNCATED] = { "are deeper than the snapshot and start at " STACK_TRUNCATED,
-                              { "record with a larger --stack-size (up to 64K), or with --call-graph fp",
+                              { "record with --call-graph dwarf,SIZE (up to 64K), or with --call-graph fp",
                                 "record with 'perf record --call-graph dwarf,65528', or with 'sonde record --cpu'" } },
     [STACK_END_DEPTH_LIMIT] = { "have more frames than are kept and start at " STACK_TRUNCATED,
                                 { "raise max_depth in the plugin's config, and for frame pointers the sysctl "
@@ -30,6 +30,12 @@ static const struct {
                                 "assembly without CFI and switched stacks do that" } },
 };
 
+// Something is never shown as nothing.
+static double share_of(uint64_t part, uint64_t total)
+{
+    return MAX(100.0 * (double)part / (double)total, 0.1);
+}
+
 static void check_cuts(const struct samples *samples, bool imported)
 {
     const uint64_t *ends = samples->ends[imported];
@@ -39,7 +45,7 @@ static void check_cuts(const struct samples *samples, bool imported)
     for (size_t end = 0; end < STACK_END_COUNT; end++) {
         if (!ends[end] || !cuts[end].what)
             continue;
-        double percent = 100.0 * (double)ends[end] / (double)total;
+        double percent = share_of(ends[end], total);
         (percent >= CUT_WARNING_PERCENT ? health_warn : health_note)(
             samples->trace, "stacks", "%s of %s stacks (%.1f%%) %s; %s", units_count(ends[end]).text,
             units_count(total).text, percent, cuts[end].what, cuts[end].remedies[imported]);
@@ -68,11 +74,11 @@ static void report_unnamed(struct trace *trace, uint64_t *by_module, uint64_t un
             break;
         const struct code_module *module = stacks_module_at(trace, worst);
         buf_printf(&list, "%s%s %.1f%%", listed ? ", " : "", strings_get(&trace->strings, module->name),
-                   100.0 * (double)by_module[worst] / (double)total);
+                   share_of(by_module[worst], total));
         remedy = remedy ? remedy : naming_remedy(module);
         by_module[worst] = 0;
     }
-    double percent = 100.0 * (double)unnamed / (double)total;
+    double percent = share_of(unnamed, total);
     (percent >= UNNAMED_WARNING_PERCENT ? health_warn : health_note)(
         trace, "symbols", "%.1f%% of the samples are in code without a name (%s); %s", percent, buf_string(&list),
         remedy);

@@ -6,8 +6,6 @@
 #include "client/analysis/symbols/debug_search.h"
 #include "common/stack/perf_map.h"
 
-#define KERNEL_PATH "[kernel.kallsyms]"
-
 // What a mapping's record says.
 struct binary_identity {
     enum module_kind kind;

@@ -4,6 +4,8 @@
 #include "common/stack/cursor.h"
 #include "common/text.h"
 
+#define KERNEL_PATH "[kernel.kallsyms]"
+
 static inline struct cursor cursor_over(struct bytes bytes)
 {
     return (struct cursor){ bytes.data, bytes.data + bytes.size };

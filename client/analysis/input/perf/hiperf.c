@@ -1,5 +1,7 @@
 #include "client/analysis/input/perf/hiperf.h"
 
+#define MAX_KERNEL_FUNCTION MIB
+
 // A node is an address, then the index of its caller's node, then a bit for the kernel. An id is an index and a count.
 enum {
     ADDRESS_BITS = 40,
@@ -21,7 +23,7 @@ void hiperf_tables_deinit(struct hiperf_tables *tables)
     map_deinit(&tables->nodes);
 }
 
-static void read_file(struct hiperf_file *file, struct trace *trace, struct cursor *data)
+static void read_file(struct hiperf_file *file, struct trace *trace, bool is_kernel, struct cursor *data)
 {
     take_u32(data); // Its kind, whose numbers differ between versions.
     file->bias = take_u64(data);
@@ -31,6 +33,8 @@ static void read_file(struct hiperf_file *file, struct trace *trace, struct curs
     for (uint32_t count = take_u32(data); count && !data->failed; count--) {
         uint64_t start = take_u64(data), size = take_u32(data);
         struct bytes name = take_text(data);
+        // Kernel symbols have no size, but each that a sample met is listed, so the nearest one is right.
+        size = is_kernel && !size ? MAX_KERNEL_FUNCTION : size;
         if (name.size)
             trace->failed |= !symbol_table_add(&file->symbols, start, size, name, SYMBOL_GLOBAL);
     }
@@ -40,11 +44,12 @@ static void read_file(struct hiperf_file *file, struct trace *trace, struct curs
 bool hiperf_read_symbols(struct hiperf_tables *tables, struct trace *trace, struct cursor data)
 {
     for (uint32_t count = take_u32(&data); count && !data.failed && !trace->failed; count--) {
-        string_id path = trace_intern(trace, take_text(&data));
+        struct bytes name = take_text(&data);
+        string_id path = trace_intern(trace, name);
         struct hiperf_file *file = vec_add(&tables->files);
         trace->failed |= !file || !map_put(&tables->file_of_path, path, tables->files.count - 1);
         if (file)
-            read_file(file, trace, &data);
+            read_file(file, trace, bytes_equal_string(name, KERNEL_PATH), &data);
     }
     return !data.failed;
 }
