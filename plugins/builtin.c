@@ -5,8 +5,10 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &cpu_plugin,
     &diskio_plugin,
     &ftrace_plugin,
+    &hiperf_plugin,
     &memory_plugin,
     &network_plugin,
+    &perf_plugin,
     &process_plugin,
     NULL,
 };

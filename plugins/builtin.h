@@ -6,8 +6,10 @@
 extern const struct sonde_plugin cpu_plugin;
 extern const struct sonde_plugin diskio_plugin;
 extern const struct sonde_plugin ftrace_plugin;
+extern const struct sonde_plugin hiperf_plugin;
 extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;
+extern const struct sonde_plugin perf_plugin;
 extern const struct sonde_plugin process_plugin;
 
 // Ends with NULL.

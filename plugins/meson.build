@@ -8,6 +8,7 @@ syscall_list = custom_target(
 )
 
 plugins_dependencies = [plugin_abi_dep, proto_dep, traceevent_dep]
+plugins_dependencies = [plugin_abi_dep, proto_dep, stack_dep, traceevent_dep]
 plugins_lib = static_library(
   'sonde-plugins',
   syscall_list,
@@ -28,7 +29,6 @@ plugins_lib = static_library(
   'ftrace/plan.c',
   'ftrace/spool.c',
   'ftrace/threads.c',
-  'ftrace/tracefs.c',
   'ftrace/tuning.c',
   'memory/counters.c',
   'memory/dma.c',
@@ -37,15 +37,32 @@ plugins_lib = static_library(
   'network/network.c',
   'network/tcp_sockets.c',
   'network/traffic.c',
+  'perf/batch.c',
+  'perf/collector.c',
+  'perf/event.c',
+  'perf/follow.c',
+  'perf/modules.c',
+  'perf/perf.c',
+  'perf/process.c',
+  'perf/record.c',
+  'perf/record_args.c',
+  'perf/ring.c',
+  'perf/settings.c',
+  'perf/stacks.c',
+  'perf/taps.c',
+  'perf/tasks.c',
   'process/process.c',
   'support/bridge.c',
+  'support/cpu_list.c',
   'support/cpu_times.c',
   'support/devices.c',
   'support/poller.c',
   'support/process_table.c',
   'support/stack_table.c',
   'support/target_files.c',
+  'support/time_namespace.c',
   'support/timing_writer.c',
+  'support/tracefs.c',
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)

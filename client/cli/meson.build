@@ -15,6 +15,7 @@ sonde = executable(
   'record/local_command.c',
   'record/options.c',
   'record/plan.c',
+  'record/source_cpu.c',
   'record/source_ftrace.c',
   'record/source_stats.c',
   'record/sources.c',

@@ -6,7 +6,7 @@
 
 #include "common/procfs.h"
 #include "common/text.h"
-#include "plugins/ftrace/tracefs.h"
+#include "plugins/support/tracefs.h"
 
 enum {
     NEAR_NAMES = 3,

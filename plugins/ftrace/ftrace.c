@@ -9,9 +9,9 @@
 #include "plugins/ftrace/drain.h"
 #include "plugins/ftrace/instance.h"
 #include "plugins/ftrace/markers.h"
-#include "plugins/ftrace/tracefs.h"
 #include "plugins/ftrace/tuning.h"
 #include "plugins/support/bridge.h"
+#include "plugins/support/tracefs.h"
 
 // Before Linux 6.1, poll() reports a buffer as soon as it holds one event. This keeps us from spinning there.
 #define LEAST_PAUSE (5 * NS_PER_MS)

@@ -9,7 +9,7 @@
 #include "common/log.h"
 #include "common/random.h"
 #include "common/vec.h"
-#include "plugins/ftrace/tracefs.h"
+#include "plugins/support/tracefs.h"
 
 #define LOCK_PATIENCE (20 * NS_PER_S)
 #define BUSY_PATIENCE NS_PER_S

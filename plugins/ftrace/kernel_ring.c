@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 #include "plugins/ftrace/plan.h"
+#include "plugins/support/time_namespace.h"
 
 enum {
     CLOCK_TRIES = 5
@@ -143,18 +144,6 @@ bool kernel_ring_follow_clock(struct kernel_ring *ring)
     return narrowest != UINT64_MAX;
 }
 
-// Kernel stamps ignore time namespaces.
-static int64_t namespace_offset(const char *root)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/proc/self/timens_offsets", root);
-    SCOPED(buf) text = { 0 };
-    proc_read(AT_FDCWD, path, &text);
-    char *rest;
-    int64_t seconds = strtoll(stat_text(&text, "boottime"), &rest, 10);
-    return seconds * (int64_t)NS_PER_S + strtoll(rest, NULL, 10);
-}
-
 static struct sonde_error *add_lane(struct kernel_ring *ring, uint32_t cpu)
 {
     char path[48];
@@ -195,7 +184,7 @@ struct sonde_error *kernel_ring_init(struct kernel_ring *ring, int dir_fd, const
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "tracefs has no per_cpu/cpuN/trace_pipe_raw");
     SCOPED(buf) clocks = { 0 };
     ring->drifts = !proc_read(dir_fd, "trace_clock", &clocks) || !strstr(buf_string(&clocks), "[boot]");
-    ring->offset = namespace_offset(root);
+    ring->offset = time_namespace_offset(root, "boottime");
     if (!kernel_ring_follow_clock(ring))
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "the buffer's trace_clock does not count nanoseconds");
     return NULL;

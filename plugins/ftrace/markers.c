@@ -4,7 +4,7 @@
 
 #include "common/procfs.h"
 #include "plugins/ftrace/instance.h"
-#include "plugins/ftrace/tracefs.h"
+#include "plugins/support/tracefs.h"
 
 #define COPY_OPTION "options/copy_trace_marker"
 #define NOT_RECORDED "trace markers are not recorded: this kernel keeps them in the top-level buffer, and "

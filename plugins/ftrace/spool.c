@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/random.h"
-#include "plugins/ftrace/tracefs.h"
+#include "plugins/support/tracefs.h"
 
 #define PARENT "/run/sonde"
 #define FOLDER PARENT "/markers"

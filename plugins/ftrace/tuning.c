@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/sysinfo.h>
 
-#include "plugins/ftrace/tracefs.h"
 #include "plugins/support/bridge.h"
+#include "plugins/support/tracefs.h"
 
 enum {
     LEAST_BUFFER_KB = 1024,

@@ -2,11 +2,13 @@
 
 #include <stdio.h>
 
+extern const struct source_family cpu_family;
 extern const struct source_family ftrace_family;
 extern const struct source_family stats_family;
 
 static const struct source_family *const families[] = {
     &stats_family,
+    &cpu_family,
     &ftrace_family,
 };
 

@@ -1,4 +1,4 @@
-#include "plugins/ftrace/tracefs.h"
+#include "plugins/support/tracefs.h"
 
 #include <errno.h>
 #include <limits.h>
