@@ -1,3 +1,4 @@
+subdir('arm')
 subdir('plugins')
 subdir('workloads')
 if get_option('host_tools')

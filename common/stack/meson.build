@@ -2,6 +2,8 @@
 unwind_lib = static_library(
   'sonde-unwind',
   'arch.c',
+  'arm_code.c',
+  'arm_path.c',
   'cfi.c',
   'eh_frame.c',
   'exidx.c',

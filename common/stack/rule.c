@@ -1,11 +1,12 @@
 #include "common/stack/rule.h"
 
+#include "common/stack/arm_path.h"
 #include "common/stack/cfi.h"
-#include "common/stack/exidx.h"
 
 enum {
     // An entry point without tables makes its calls within this many bytes: libc's _start, and the dynamic linker's.
     ENTRY_BYTES = 96,
+    ARM_ENTRY_BYTES = 52,
     // From the stack pointer to x0 in arm64's signal frame. The sp and the pc follow x30.
     ARM64_SIGNAL_REGISTERS = 312,
 };
@@ -54,12 +55,10 @@ struct unwind_rule unwind_rule_find(const struct unwind_tables *tables, uint64_t
     if (place == UNWIND_INTERRUPTED && address >= tables->plt_start && address < tables->plt_end)
         return rule_at_call(tables->arch);
 
-    struct unwind_rule rule = { .kind = UNWIND_NO_RULE };
-    if (tables->arch == STACK_ARCH_ARM)
-        rule = exidx_rule(tables, address);
-    if (rule.kind == UNWIND_NO_RULE && tables->entry && address - (tables->entry & ~UINT64_C(1)) < ENTRY_BYTES)
-        rule.kind = UNWIND_OUTERMOST;
-    return rule;
+    bool is_arm = tables->arch == STACK_ARCH_ARM;
+    if (tables->entry && address - (tables->entry & ~UINT64_C(1)) < (is_arm ? ARM_ENTRY_BYTES : ENTRY_BYTES))
+        return (struct unwind_rule){ .kind = UNWIND_OUTERMOST };
+    return is_arm ? arm_path_rule(tables, address, place) : (struct unwind_rule){ .kind = UNWIND_NO_RULE };
 }
 
 bool unwind_function_start(const struct unwind_tables *tables, uint64_t address, uint64_t *start)
