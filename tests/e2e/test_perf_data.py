@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from harness import ROOT, sonde, wait_until
 from harness.analysis import BOOT, MONO, query, record, report, section, warnings
@@ -177,6 +178,25 @@ def test_generated_code_is_named_from_the_perf_map(split, tmp_path):
     shutil.move(f"/tmp/perf-{(tmp_path / 'pid').read_text()}.map", tmp_path / "root/tmp")
     functions = report("cpu", path, "--sysroot", tmp_path / "root")["functions"]
     assert any("hot" in row["function"] and row["module"] == "[jit]" for row in functions)
+
+
+def test_branch_records_and_losses_in_a_file_made_by_hand(tmp_path):
+    """It stands in for a CPU with LBR, and is packed as newer versions of perf do."""
+    def event(kind, layout, *values, misc=2):
+        body = struct.pack(f"<{layout}", *values)
+        return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+    ip_tid_time_branches, call_stack = 1 | 2 | 4 | 1 << 11, 1 << 11
+    attr = event(64, "IIQQQ40xQ", 0, 80, 0, 1000, ip_tid_time_branches, call_stack)
+    packed = zstandard.compress(b"".join([
+        event(1, "IIQQQ8s", 7, 7, 0x1000, 0x1000, 0, b"/gone"), event(2, "QQ", 0, 5),
+        event(9, "QIIQQ6Q", 0x1300, 7, 7, 50, 2, 0x1210, 0x12f0, 0, 0x1110, 0x1200, 0)]))
+    halves = packed[:20], packed[20:]
+    path = tmp_path / "perf.data"
+    path.write_bytes(b"PERFILE2" + struct.pack("<Q", 16) + attr
+                     + b"".join(event(83, f"Q{len(half)}s3x", len(half), half) for half in halves))
+    assert folded(path, "--metric=period") == {"gone+0x110;gone+0x210;gone+0x300": 1000}
+    assert query(path, "SELECT delivered, lost FROM source") == [[1, 5]]
 
 
 def test_a_section_of_an_htrace_joins_its_timeline(dwarf, tmp_path):

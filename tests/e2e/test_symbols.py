@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from harness import sonde
+from harness import htrace, sonde
 from harness.analysis import query, report, warnings
 from harness.profiles import Frame, Sample, build_id, compile_workload, folded, tool, write_trace
 
@@ -88,6 +88,15 @@ def test_symbolize_keeps_the_symbols_for_good(program, tmp_path):
         assert trace.read_bytes() == (tmp_path / "copy").read_bytes()
     assert trace.stat().st_mode & 0o777 == 0o640 and not warnings(trace)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["copy", "trace"]
+
+
+def test_record_stores_the_symbols_of_a_stripped_program(program, tmp_path, root):
+    trace = tmp_path / "trace"
+    tool("strip", "-o", tmp_path / "stripped", program)
+    sonde("record", "--cpu", "--symbols", program.parent, "-o", trace, "--", tmp_path / "stripped")
+    assert htrace.read(trace).named("sonde-symbols")
+    stacks = folded(trace)
+    assert re.fullmatch(f"_start;.*;main;{re.escape(CHAIN)}", max(stacks, key=stacks.get))
 
 
 def test_a_cut_trace_still_says_so_when_symbolized(program, tmp_path):

@@ -12,6 +12,10 @@
 
 #define MAX_TEXT (256 * MIB)
 
+enum {
+    MAX_LISTED = 8
+};
+
 void binaries_deinit(struct binaries *binaries)
 {
     VEC_EACH(binary, &binaries->all) {
@@ -118,6 +122,17 @@ static struct elf_file *read_vdso(struct binaries *binaries, string_id build_id)
     return same ? TAKE(file) : NULL;
 }
 
+static void note_missing(struct binaries *binaries, const char *path, bool exists)
+{
+    struct trace *trace = binaries->header->trace;
+    if (++binaries->missing > MAX_LISTED)
+        health_note(trace, "symbols", "more files are missing; the table stack_module has them as 'unread'");
+    else
+        health_note(trace, "symbols", "%s%s %s; give the recording machine's files with --sysroot",
+                    trace->options.sysroot ? trace->options.sysroot : "", path,
+                    exists ? "is not the file that ran" : "is missing");
+}
+
 static struct elf_file *find_file(struct binaries *binaries, const struct binary *binary, string_id build_id)
 {
     struct trace *trace = binaries->header->trace;
@@ -133,9 +148,7 @@ static struct elf_file *find_file(struct binaries *binaries, const struct binary
     if (!file)
         file = read_by_build_id(binaries, build_id);
     if (!file && !binary->hiperf)
-        health_note(trace, "symbols", "%s%s %s; give the recording machine's files with --sysroot",
-                    sysroot ? sysroot : "", path,
-                    exists ? "is not the file that ran" : "was not found for the machine that recorded it");
+        note_missing(binaries, path, exists);
     return file;
 }
 

@@ -29,6 +29,7 @@ struct binaries {
     VEC(struct binary *) all;
     struct map by_identity;
     struct debug_search search;
+    size_t missing;
 
     string_id anchor; // A kernel symbol and its address at the time, since every boot moves the kernel.
     uint64_t anchor_address, kernel_slide;
