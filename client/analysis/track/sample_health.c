@@ -1,4 +1,6 @@
 // What a reader must know before trusting a profile: which stacks are cut, and which code has no names.
+#include <stdio.h>
+
 #include "client/analysis/track/health.h"
 #include "client/analysis/track/samples.h"
 #include "common/units.h"
@@ -30,10 +32,17 @@ static const struct {
                                 "assembly without CFI and switched stacks do that" } },
 };
 
-// Something is never shown as nothing.
 static double share_of(uint64_t part, uint64_t total)
 {
-    return MAX(100.0 * (double)part / (double)total, 0.1);
+    return 100.0 * (double)part / (double)total;
+}
+
+static struct units_text spell(double percent)
+{
+    struct units_text text = { "<0.1%" };
+    if (percent >= 0.1)
+        snprintf(text.text, sizeof text.text, "%.1f%%", percent);
+    return text;
 }
 
 static void check_cuts(const struct samples *samples, bool imported)
@@ -47,8 +56,8 @@ static void check_cuts(const struct samples *samples, bool imported)
             continue;
         double percent = share_of(ends[end], total);
         (percent >= CUT_WARNING_PERCENT ? health_warn : health_note)(
-            samples->trace, "stacks", "%s of %s stacks (%.1f%%) %s; %s", units_count(ends[end]).text,
-            units_count(total).text, percent, cuts[end].what, cuts[end].remedies[imported]);
+            samples->trace, "stacks", "%s of %s stacks (%s) %s; %s", units_count(ends[end]).text,
+            units_count(total).text, spell(percent).text, cuts[end].what, cuts[end].remedies[imported]);
     }
 }
 
@@ -73,15 +82,15 @@ static void report_unnamed(struct trace *trace, uint64_t *by_module, uint64_t un
         if (!by_module[worst])
             break;
         const struct code_module *module = stacks_module_at(trace, worst);
-        buf_printf(&list, "%s%s %.1f%%", listed ? ", " : "", strings_get(&trace->strings, module->name),
-                   share_of(by_module[worst], total));
+        buf_printf(&list, "%s%s %s", listed ? ", " : "", strings_get(&trace->strings, module->name),
+                   spell(share_of(by_module[worst], total)).text);
         remedy = remedy ? remedy : naming_remedy(module);
         by_module[worst] = 0;
     }
     double percent = share_of(unnamed, total);
     (percent >= UNNAMED_WARNING_PERCENT ? health_warn : health_note)(
-        trace, "symbols", "%.1f%% of the samples are in code without a name (%s); %s", percent, buf_string(&list),
-        remedy);
+        trace, "symbols", "%s of the samples are in code without a name (%s); %s", spell(percent).text,
+        buf_string(&list), remedy);
 }
 
 static void check_names(const struct samples *samples)
