@@ -1,6 +1,8 @@
 plugin_abi_dep = declare_dependency(include_directories: include_directories('include'))
 install_headers('include/sonde/plugin.h', subdir: 'sonde')
 
+subdir('inject')
+
 syscall_list = custom_target(
   output: 'syscall_list.h',
   command: [find_program('ftrace/list-syscalls'), cc.cmd_array()],
@@ -63,6 +65,7 @@ plugins_lib = static_library(
   'support/time_namespace.c',
   'support/timing_writer.c',
   'support/tracefs.c',
+  inject_sources,
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)

@@ -1,4 +1,5 @@
 subdir('arm')
+subdir('inject')
 subdir('plugins')
 subdir('workloads')
 if get_option('host_tools')

@@ -47,7 +47,10 @@ struct image {
     struct address_space code; // A mapping's `module` is NULL for generated code.
 };
 
-#define IMAGE_INIT(fd) { .proc_fd = (fd), .root_fd = -1, .memory_fd = -1 }
+#define IMAGE_INIT(fd)                                                                                                 \
+    {                                                                                                                  \
+        .proc_fd = (fd), .root_fd = -1, .memory_fd = -1                                                                \
+    }
 
 // Reads it all anew. After an exec, `memory_fd` reads nothing until then.
 struct sonde_error *image_refresh(struct image *image);

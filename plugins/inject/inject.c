@@ -112,7 +112,8 @@ static struct sonde_error *try_threads(struct attempt *attempt)
     struct image *image = &attempt->image;
     TRY(image_refresh(image));
     TRY(obstacles_check_process(image));
-    if (!address_of(image, IMAGE_ERRNO) || (!address_of(image, IMAGE_DLOPEN) && !address_of(image, IMAGE_INNER_DLOPEN))) {
+    if (!address_of(image, IMAGE_ERRNO) ||
+        (!address_of(image, IMAGE_DLOPEN) && !address_of(image, IMAGE_INNER_DLOPEN))) {
         attempt->objection = "without a C library whose dlopen() could be found";
         return NULL;
     }
@@ -140,9 +141,10 @@ static struct sonde_error *try_until_deadline(struct attempt *attempt)
         if (attempt->is_done)
             return NULL;
         if (clock_boottime() > attempt->deadline)
-            return sonde_error_create(SONDE_DEADLINE_EXCEEDED,
-                                      "no safe moment came in %s: its threads were %s; try again, or launch it under sonde",
-                                      units_duration(attempt->injection->patience_ns).text, attempt->objection);
+            return sonde_error_create(
+                SONDE_DEADLINE_EXCEEDED,
+                "no safe moment came in %s: its threads were %s; try again, or launch it under sonde",
+                units_duration(attempt->injection->patience_ns).text, attempt->objection);
     }
 }
 

@@ -1,7 +1,7 @@
 // Makes a running process load a shared library, by lending one of its threads to dlopen() under ptrace.
 //
-// The other threads run on. The borrowed one gets back its registers, signal mask, errno and unfinished system call,
-// also if this process dies at any point: it then returns through a signal frame that was left on its stack.
+// The other threads run on. The borrowed one gets back its registers, signal mask, errno and unfinished system call.
+// If this process dies at any point, a signal frame that was left on the thread's stack gives back all but errno.
 #pragma once
 
 #include "common/error.h"

@@ -23,7 +23,7 @@ enum {
 };
 
 // mov %rax,%rdi; mov $SYS_getpid,%eax; syscall; mov $SYS_rt_sigreturn,%rax; syscall
-static const uint8_t landing[] = { 0x48, 0x89, 0xc7, 0xb8, 39, 0, 0, 0, 0x0f, 0x05,
+static const uint8_t landing[] = { 0x48, 0x89, 0xc7, 0xb8, 39, 0, 0, 0,    0x0f, 0x05,
                                    0x48, 0xc7, 0xc0, 15,   0,  0, 0, 0x0f, 0x05 };
 
 const struct machine machine = {
@@ -69,7 +69,8 @@ struct system_call machine_interrupted_call(struct user_regs_struct *r, const st
                                  { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
 }
 
-// The kernel takes no more than the thread may use, which can be less than ptrace gives. So end at the last part in use.
+// The kernel takes no more than the thread may use, which can be less than ptrace gives. So end at the last part in
+// use.
 static uint32_t xsave_size(uint64_t features)
 {
     uint32_t end = LEGACY_SIZE + XSAVE_HEADER_SIZE;
@@ -119,8 +120,10 @@ uint64_t machine_build_frame(const struct thread_state *state, uint64_t top, uin
     }
     context = (__typeof__(context)){
         .stack.ss_flags = SS_ONSTACK | SS_DISABLE, // Invalid, so that the alternate stack stays as it is.
-        .registers = { r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi, r.rbp, r.rbx, r.rdx, r.rax,
-                       r.rcx, r.rsp, r.rip, r.eflags, (uint16_t)r.cs, .__fpstate_word = vector_address },
+        .registers = { r.r8,  r.r9,  r.r10,    r.r11,          r.r12,
+                       r.r13, r.r14, r.r15,    r.rdi,          r.rsi,
+                       r.rbp, r.rbx, r.rdx,    r.rax,          r.rcx,
+                       r.rsp, r.rip, r.eflags, (uint16_t)r.cs, .__fpstate_word = vector_address },
         .signal_mask = state->signal_mask,
     };
     buf_append(frame, &landing_address, sizeof landing_address);

@@ -78,8 +78,10 @@ struct sonde_error *obstacles_explain(const struct image *image, struct sonde_er
         return sonde_error_hint(err, "Yama forbids ptrace until the next boot (kernel.yama.ptrace_scope is 3); "
                                      "launch the program under sonde instead");
     if (scope && geteuid() != 0)
-        return sonde_error_hint(err, "Yama restricts ptrace (kernel.yama.ptrace_scope is %" PRId64
-                                     "); run sonded as root, or set that to 0", scope);
+        return sonde_error_hint(err,
+                                "Yama restricts ptrace (kernel.yama.ptrace_scope is %" PRId64
+                                "); run sonded as root, or set that to 0",
+                                scope);
     if (err->errno_value != EACCES && prctl(PR_GET_SECCOMP) > 0)
         return sonde_error_hint(err, "sonded runs under a seccomp filter, which must allow ptrace");
     return sonde_error_hint(err, "sonded needs CAP_SYS_PTRACE for a process that is setuid, not dumpable or "

@@ -124,9 +124,9 @@ static struct sonde_error *check_filter(const struct sock_filter *steps, size_t 
         memcpy(data.args, call->arguments, sizeof data.args);
         uint32_t action = run_filter(steps, count, &data) & SECCOMP_RET_ACTION_FULL;
         if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
-            return sonde_error_create(SONDE_FAILED_PRECONDITION,
-                                      "its seccomp filter forbids %s(), which the agent needs; run it without that filter",
-                                      call->name);
+            return sonde_error_create(
+                SONDE_FAILED_PRECONDITION,
+                "its seccomp filter forbids %s(), which the agent needs; run it without that filter", call->name);
     }
     return NULL;
 }
@@ -155,7 +155,8 @@ struct sonde_error *seccomp_check(int proc_fd, int32_t tid)
         TRY(check_filter(steps, (size_t)count));
     if (errno == ENOENT)
         return NULL;
-    // A server that is filtered itself may not read filters. As many as it has are taken for those of a common container.
+    // A server that is filtered itself may not read filters. As many as it has are taken for those of a common
+    // container.
     uint64_t own_count = status_number(AT_FDCWD, "/proc/self/status", "Seccomp_filters");
     if (own_count && own_count == status_number(proc_fd, path, "Seccomp_filters"))
         return NULL;

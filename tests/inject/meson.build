@@ -1,0 +1,1 @@
+executable('inject', 'inject.c', dependencies: plugins_dep)
