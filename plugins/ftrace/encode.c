@@ -5,16 +5,6 @@
 #include "proto/ftrace.pb-c.h"
 
 enum {
-    EVENT_TIMESTAMP = 1,
-    EVENT_TGID = 2,
-    EVENT_COMM = 3,
-    EVENT_COMMON = 50,
-
-    COMMON_TYPE = 1,
-    COMMON_FLAGS = 2,
-    COMMON_PREEMPT_COUNT = 3,
-    COMMON_PID = 4,
-
     GENERIC_ID = 1,
     GENERIC_NUMBERS = 2,
     GENERIC_TEXTS = 3,
@@ -95,7 +85,7 @@ void encode_event(struct buf *out, const struct plans *plans, const struct event
     pb_end(out, common);
 
     size_t body = pb_begin(out, event->plan->number);
-    if (event->plan->number == EVENT_GENERIC)
+    if (event->plan->number == EVENT_TRACEPOINT)
         put_generic_fields(out, event);
     else
         put_schema_fields(out, event);

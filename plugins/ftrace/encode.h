@@ -3,23 +3,8 @@
 
 #include "plugins/ftrace/plan.h"
 #include "plugins/ftrace/threads.h"
+#include "proto/ftrace_fields.h"
 #include "proto/pb.h"
-
-enum {
-    RESULT_STATS = 1,
-    RESULT_DETAIL = 2,
-    RESULT_SYMBOL = 5,
-    RESULT_CLOCK = 6,
-    RESULT_COMM = 8,
-    RESULT_TRACEPOINT = 1000,
-    RESULT_SYSCALL = 1001,
-
-    DETAIL_CPU = 1,
-    DETAIL_EVENT = 2,
-    DETAIL_OVERWRITE = 3,
-
-    EVENT_GENERIC = 10000,
-};
 
 struct event {
     const struct plan *plan;

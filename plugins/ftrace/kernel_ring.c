@@ -24,7 +24,7 @@ static int open_stats(const struct lane *lane)
 // What follows a label at the start of a line. The labels have spaces in them.
 static const char *stat_text(struct buf *stats, const char *label)
 {
-    for (const char *line = buf_string(stats); line; line = strchr(line + 1, '\n')) {
+    for (const char *line = buf_string(stats); line && *line; line = strchr(line + 1, '\n')) {
         const char *start = line + (*line == '\n');
         if (strncmp(start, label, strlen(label)) == 0)
             return start + strlen(label);

@@ -174,7 +174,7 @@ static bool compile_for_schema(struct plan *plan, const struct format *format, c
 
 static bool compile_generic(struct plan *plan, const struct format *format, const char *path, struct buf *descriptions)
 {
-    plan->number = EVENT_GENERIC;
+    plan->number = EVENT_TRACEPOINT;
     size_t description = encode_description_begin(descriptions, plan->id, path);
     for (const struct tep_format_field *from = format->event->format.fields; from; from = from->next) {
         struct field field = compile_field(format, from);

@@ -1,6 +1,8 @@
 """ftrace-plugin against the real kernel. Others may be tracing too, so tests look only at their own processes."""
 import collections
+import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Session, htrace, pb, plugin, records_of, refused, smartperf, sonde, wait_until
+from harness import Session, htrace, pb, plugin, records_of, refused, smartperf, sonde, start_sonde, wait_until
 from harness.analysis import query, report, warnings
 from harness.kernel import WAKEUPS, events, instances_of, private_tracefs, results
 
@@ -62,6 +64,15 @@ def follow_until(session, condition):
         if condition(htrace.Trace(records)):
             return
     raise AssertionError("the session ended first")
+
+
+@contextlib.contextmanager
+def stopped(server):
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
 
 
 def notes(trace):
@@ -173,11 +184,8 @@ def test_the_next_start_removes_what_a_crash_left_and_nothing_else(tracefs, star
 
 def test_overruns_are_counted_per_cpu(tracefs, server):
     session = started(server, ftrace_events=["ftrace/print"], buffer_size_kb=1024)
-    os.kill(server.pid, signal.SIGSTOP)
-    try:
+    with stopped(server):
         pid = play(instances_of(tracefs, server)[0], "flood", 60000)
-    finally:
-        os.kill(server.pid, signal.SIGCONT)
     trace = finish(session)
     # By their text, because the writer's birth may be among the lost events.
     kept = [int(text.split("|")[3]) for text in markers(trace, None) if text.startswith(f"C|{pid}|")]
@@ -189,6 +197,18 @@ def test_overruns_are_counted_per_cpu(tracefs, server):
     [end] = [stats for result in results(trace) for stats in result.ftrace_cpu_stats if stats.status == stats.TRACE_END]
     assert +overwritten == {cpu.cpu: cpu.overrun for cpu in end.per_cpu_stats if cpu.overrun}
     assert sum(overwritten.values()) == lost
+
+
+def test_an_overrun_opens_every_report_with_its_cpu(tracefs, server, tmp_path):
+    path = tmp_path / "overrun.htrace"
+    with start_sonde("record", "--device", f"unix:{server.socket}", "--sched", "--kernel-buffer", "1M", "-o",
+                     path) as client:
+        wait_until(lambda: events(htrace.read_unfinished(path)), "the first events")
+        with stopped(server):
+            play(instances_of(tracefs, server)[0], "flood", 60000)
+        client.send_signal(signal.SIGINT)
+        assert client.wait() == 0
+    assert re.search(r"CPU \d+: the kernel overwrote \d+ events", sonde("report", "sched", path).stdout)
 
 
 def test_a_filling_buffer_is_read_before_its_period_and_a_full_batch_is_sent_before_its_interval(tracefs, server):
@@ -378,6 +398,23 @@ def test_an_old_kernel_gives_its_markers_to_every_session_and_the_last_puts_the_
     assert all(before < event.timestamp < after and event.comm == "wakeups" for event in events(one, "print", both))
     assert old_kernel.switches() == [0, 0] and not old_kernel.inboxes()
     assert "[local]" in (old_kernel.top / "trace_clock").read_text()
+
+
+def test_a_session_that_stops_reading_an_old_kernels_markers_counts_its_loss(old_kernel, start_server):
+    (old_kernel.top / "buffer_size_kb").write_text("49152")
+    stalled, reading = (start_server("--fixture-root", old_kernel.root) for _ in range(2))
+    session = started(stalled, hitrace_apps=["any"], trace_period_ms=60000, pages=64)
+    other = started(reading, hitrace_apps=["any"], trace_period_ms=10, pages=64)
+    cpus = os.sched_getaffinity(0)
+    with stopped(stalled), open(old_kernel.top / "trace_marker", "wb", buffering=0) as marker:
+        os.sched_setaffinity(0, {min(cpus)})
+        for _ in range(40000):
+            marker.write(b"x" * 950)
+        os.sched_setaffinity(0, cpus)
+        wait_until(lambda: max(inbox.stat().st_blocks for inbox in old_kernel.inboxes()) * 512 > 32 << 20)
+        other.stop()
+    account = finish(session).accounts["ftrace-plugin"]
+    assert account.lost_at_source > 0 and account.produced >= 40000
 
 
 def test_an_old_kernels_switches_are_put_back_after_a_crash(old_kernel, start_server):

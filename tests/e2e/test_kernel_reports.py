@@ -42,8 +42,8 @@ def columns(rows, *names):
 
 def test_why_splits_the_slowest_instances_and_names_who_was_in_the_way(trace):
     why = report("why", trace, "--slice", "draw")
-    assert columns(why["instances"], "duration_ns", "running_ns", "runnable_ns", "blocked_ns", "uninterruptible_ns") == [
-        (1000, 250, 350, 400, 400), (100, 100, 0, 0, 0)]
+    assert columns(why["instances"], "duration_ns", "running_ns", "runnable_ns", "blocked_ns",
+                   "uninterruptible_ns") == [(1000, 250, 350, 400, 400), (100, 100, 0, 0, 0)]
     assert columns(why["causes"], "rank", "state", "time_ns", "times", "thread") == [
         (1, "uninterruptible", 400, 1, "disk"), (1, "runnable", 250, 2, "hog"), (1, "runnable", 100, 1, "irqd")]
     assert len(report("why", trace, "--slice", "draw", "--instances", "1")["instances"]) == 1
@@ -62,7 +62,8 @@ def test_sched_gives_cpus_threads_and_the_worst_wakeups(trace):
 
 
 def test_a_system_call_without_a_name_shows_its_number(trace):
-    assert columns(report("syscalls", trace)["syscalls"], "name", "calls", "errors", "total_ns") == [("sys_3", 1, 1, 20)]
+    assert columns(report("syscalls", trace)["syscalls"], "name", "calls", "errors", "total_ns") == [
+        ("sys_3", 1, 1, 20)]
 
 
 def write_events(path, *events, **result):
@@ -75,7 +76,8 @@ def write_events(path, *events, **result):
 
 def test_io_pairs_requests_that_complete_out_of_order(tmp_path):
     def request(step, rwbs, sector, size, **more):
-        return {f"block_rq_{step}_format": {"dev": 8 << 20 | 16, "sector": sector, "nr_sector": size, "rwbs": rwbs, **more}}
+        fields = {"dev": 8 << 20 | 16, "sector": sector, "nr_sector": size, "rwbs": rwbs, **more}
+        return {f"block_rq_{step}_format": fields}
 
     path = write_events(tmp_path / "io", (0, request("issue", "RA", 8, 8)), (10, request("issue", "FWS", 64, 16)),
                         (20, request("issue", "FF", 0, 0)), (30, request("complete", "WS", 64, 16, error=-5)),

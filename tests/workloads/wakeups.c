@@ -48,17 +48,21 @@ static void nap(long ns)
     nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
 }
 
-// Once it is back from a nap, the figures are up to date.
+// Back from a nap, the figures are up to date. They belong to the time between two readings that agree.
 static void print_schedstat(const char *name)
 {
-    char text[100] = "";
+    char before[100] = "", after[100] = "";
+    int64_t time;
     int fd = open("/proc/thread-self/schedstat", O_RDONLY);
-    nap(MS);
-    int64_t time = now(CLOCK_BOOTTIME);
-    if (read(fd, text, sizeof text - 1) <= 0)
-        err(1, "read schedstat");
+    do {
+        nap(MS);
+        ssize_t size = pread(fd, before, sizeof before - 1, 0);
+        time = now(CLOCK_BOOTTIME);
+        if (size <= 0 || pread(fd, after, sizeof after - 1, 0) <= 0)
+            err(1, "read schedstat");
+    } while (strcmp(before, after) != 0);
     close(fd);
-    printf("%s %d %lld %s", name, gettid(), (long long)time, text);
+    printf("%s %d %lld %s", name, gettid(), (long long)time, after);
 }
 
 static pthread_t start(void *(*run)(void *), void *argument)

@@ -32,6 +32,7 @@ struct kernel_events {
     VEC(struct event_route) routes;
     struct map by_number, by_name, symbols;
     string_id source, states[COUNT_OF(states)];
+    bool exact_names;
 };
 
 static struct event_route *find_route(struct kernel_events *events, const struct map *map, uint64_t key)
@@ -70,11 +71,16 @@ static inline uint64_t take_varint(struct pb_reader *reader)
     return value;
 }
 
+void kernel_events_trust_names(struct kernel_events *events)
+{
+    events->exact_names = true;
+}
+
 row_id kernel_events_thread(struct kernel_events *events, int32_t tid, int32_t tgid, string_id comm)
 {
     row_id itid = tasks_thread(events->trace, tid, tgid);
-    // The kernel fills in this name when the event is read, so it is the weakest one.
-    if (itid && !tasks_thread_is_named(events->trace, itid))
+    // Other writers fill in this name when the event is read, so there it is the weakest one.
+    if (itid && (events->exact_names || !tasks_thread_is_named(events->trace, itid)))
         tasks_name_thread(events->trace, itid, comm);
     return itid;
 }

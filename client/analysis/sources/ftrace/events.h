@@ -66,6 +66,9 @@ struct event_route *kernel_events_by_name(struct kernel_events *events, struct b
 
 void kernel_events_push(struct event_route *route, const struct kernel_event *event);
 
+// Each event's `comm` is the name that its thread had at that moment, as in our own traces.
+void kernel_events_trust_names(struct kernel_events *events);
+
 // The thread that an event came from. Call it in time order.
 row_id kernel_events_thread(struct kernel_events *events, int32_t tid, int32_t tgid, string_id comm);
 

@@ -8,32 +8,11 @@
 #include "client/analysis/sources/ftrace/tracepoints.h"
 #include "client/analysis/track/tasks.h"
 #include "proto/ftrace.pb-c.h"
+#include "proto/ftrace_fields.h"
 #include "proto/pb.h"
 
 enum {
-    RESULT_STATS = 1,
-    RESULT_DETAIL = 2,
-    RESULT_SYMBOL = 5,
-    RESULT_CLOCK = 6,
-    RESULT_COMM = 8,
-    RESULT_TRACEPOINT = 1000,
-    RESULT_SYSCALL = 1001
-};
-enum {
-    DETAIL_CPU = 1,
-    DETAIL_EVENT = 2,
-    DETAIL_OVERWRITE = 3
-};
-enum {
-    EVENT_TIMESTAMP = 1,
-    EVENT_TGID = 2,
-    EVENT_COMM = 3,
-    EVENT_COMMON = 50,
-    EVENT_FIRST_KIND = 100,
-    EVENT_TRACEPOINT = 10000,
-    COMMON_FLAGS = 2,
-    COMMON_PID = 4,
-    FLAGS_INTERRUPT = 0x08 | 0x10 // Hard and soft.
+    FLAGS_INTERRUPT = 0x08 | 0x10 // Hard and soft, in an event's common flags.
 };
 
 // What hiprofiler's files say about the kernel's overruns. Ours count those in each record's total.
@@ -261,6 +240,8 @@ static bool ftrace_decode(void *state, struct delivery *delivery)
     struct ftrace *ftrace = state;
     bool intact = true;
     delivery->events = 0;
+    if (delivery->source->counted)
+        kernel_events_trust_names(ftrace->events);
     struct pb_reader reader = pb_read(delivery->record.payload);
     for (struct pb_field field; intact && pb_next(&reader, &field);) {
         if (field.number == RESULT_DETAIL)
