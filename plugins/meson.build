@@ -9,11 +9,39 @@ syscall_list = custom_target(
   capture: true,
 )
 
+# Libraries for profiled programs. They share one folder, in the build tree too, and find each other there.
+# Give each: kwargs: in_program_options
+library_folder = get_option('libdir') / 'sonde'
+in_program_options = {
+  'include_directories': root_include,
+  'override_options': ['b_sanitize=none'],
+  'link_args': ['-Wl,-z,now', '-Wl,-z,nodelete'],
+  'install': true,
+  'install_dir': library_folder,
+  'install_rpath': '$ORIGIN',
+}
+dl_dep = cc.find_library('dl', required: false)
+agent_lib = shared_library(
+  'sonde-agent',
+  'agent/runtime/door.c',
+  'agent/runtime/link.c',
+  'agent/runtime/writer.c',
+  dependencies: dl_dep,
+  kwargs: in_program_options,
+)
+
 plugins_dependencies = [plugin_abi_dep, proto_dep, traceevent_dep]
 plugins_dependencies = [plugin_abi_dep, proto_dep, stack_dep, traceevent_dep]
 plugins_lib = static_library(
   'sonde-plugins',
   syscall_list,
+  'agent/admission.c',
+  'agent/hub.c',
+  'agent/invitation.c',
+  'agent/knock.c',
+  'agent/library.c',
+  'agent/shared_ring.c',
+  'agent/stamps.c',
   'builtin.c',
   'cpu/cpu.c',
   'cpu/frequency.c',
@@ -66,6 +94,10 @@ plugins_lib = static_library(
   'support/timing_writer.c',
   'support/tracefs.c',
   inject_sources,
+  c_args: [
+    '-DSONDE_LIBRARY_FOLDER="@0@"'.format(library_folder),
+    '-DSONDE_PREFIX="@0@"'.format(get_option('prefix')),
+  ],
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)

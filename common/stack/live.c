@@ -10,6 +10,10 @@
 
 #include "common/stack/eh_frame.h"
 
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+#pragma weak _dl_find_object // The agent is also loaded into programs that use musl.
+#endif
+
 struct module {
     uintptr_t bias;
     const ElfW(Phdr) * headers;
@@ -52,10 +56,10 @@ static bool find_module(uintptr_t address, struct module *ret)
 {
 #ifdef DLFO_STRUCT_HAS_EH_DBASE
     struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) != 0)
+    if (_dl_find_object && _dl_find_object((void *)address, &object) != 0)
         return false;
-    const ElfW(Ehdr) *elf = object.dlfo_map_start;
-    if (memcmp(elf->e_ident, ELFMAG, SELFMAG) == 0 && elf->e_phoff == sizeof *elf) {
+    const ElfW(Ehdr) *elf = _dl_find_object ? object.dlfo_map_start : NULL;
+    if (elf && memcmp(elf->e_ident, ELFMAG, SELFMAG) == 0 && elf->e_phoff == sizeof *elf) {
         *ret = (struct module){ object.dlfo_link_map->l_addr, (const ElfW(Phdr) *)(elf + 1), elf->e_phnum };
         return true;
     }

@@ -8,6 +8,7 @@
 //     door      later, the hub writes it into a page that the program shares
 #pragma once
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -34,6 +35,7 @@ enum {
 };
 
 #define AGENT_DOOR_NAME "sonde-agent"
+#define AGENT_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 // With the source's number as its last character. The value is the invitation as 32 hexadecimal digits.
 #define AGENT_VARIABLE "SONDE_AGENT_0"
@@ -42,6 +44,14 @@ struct agent_invitation {
     uint64_t address; // Of the hub's socket, which anybody can list.
     uint64_t secret;  // Shows that a process descends from a target, even after its parent has gone.
 };
+
+// In the door, until the source has looked for a session.
+#define AGENT_UNSTARTED UINT32_MAX
+
+static inline uint32_t agent_call_of(struct agent_invitation invitation)
+{
+    return (uint32_t)invitation.address >> 1 | 1 << 30;
+}
 
 struct agent_door {
     _Atomic uint32_t calls[AGENT_SOURCE_COUNT]; // 0: dormant. Otherwise a number that is new with each invitation.
@@ -55,7 +65,7 @@ struct agent_request {
     uint32_t version, source;
     uint64_t secret;
     uint64_t image;   // New after each exec and fork.
-    int32_t pid, tid; // As the program sees them.
+    int32_t pid, tid; // As the program sees them. A tid of 0 asks for the invitation alone.
     uint32_t is_late, is_forked;
     char thread_name[16];
 };

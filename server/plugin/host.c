@@ -139,6 +139,11 @@ static size_t host_targets(const struct sonde_host *host, const struct sonde_tar
     return count;
 }
 
+static void host_rescan(const struct sonde_host *host)
+{
+    targets_rescan(source_of(host)->targets);
+}
+
 static bool host_is_targeted(const struct sonde_host *host)
 {
     return targets_were_asked_for(source_of(host)->targets);
@@ -228,4 +233,5 @@ const struct sonde_host host_functions = {
     .launch_environment = host_launch_environment,
     .effective_config = host_effective_config,
     .convert_time = host_convert_time,
+    .rescan = host_rescan,
 };

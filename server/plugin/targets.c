@@ -253,6 +253,11 @@ bool targets_were_asked_for(const struct targets *targets)
     return targets->asked_for;
 }
 
+void targets_rescan(struct targets *targets)
+{
+    targets->next_scan = 0;
+}
+
 size_t targets_refresh(struct targets *targets, const struct sonde_target *const **list, int32_t *revoked)
 {
     *revoked = 0;

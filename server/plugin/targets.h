@@ -24,6 +24,9 @@ struct sonde_error *targets_add_name(struct targets *targets, const char *name, 
 
 bool targets_were_asked_for(const struct targets *targets);
 
+// The next refresh looks for names, however recent the last one was.
+void targets_rescan(struct targets *targets);
+
 // Drops those that have ended and looks for new ones by name. `revoked` gets the pid of one that is no longer
 // permitted, or 0. The array is valid until the next call.
 size_t targets_refresh(struct targets *targets, const struct sonde_target *const **list, int32_t *revoked);

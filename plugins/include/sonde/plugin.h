@@ -48,7 +48,7 @@ struct sonde_target {
 };
 
 // What the server does for one instance. Times are BOOTTIME nanoseconds.
-// authorize(), targets() and wait() are for the instance's own thread; the rest may be called from any, until stop.
+// authorize(), targets(), rescan(), wait() are for the instance's own thread; the rest may be called from any, until stop.
 struct sonde_host {
     uint32_t size;
 
@@ -119,6 +119,9 @@ struct sonde_host {
 
     // From start on: `time` on a POSIX clock such as CLOCK_REALTIME, by the offset frozen when the session started.
     uint64_t (*convert_time)(const struct sonde_host *host, uint64_t time, int clock);
+
+    // Makes the next targets() look for followed names at once, and not only five times a second.
+    void (*rescan)(const struct sonde_host *host);
 };
 
 #define SONDE_HOST_HAS(host, member) ((host)->size >= offsetof(struct sonde_host, member) + sizeof((host)->member))
