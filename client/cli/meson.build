@@ -1,3 +1,5 @@
+subdir('top')
+
 sonde = executable(
   'sonde',
   'certs.c',
@@ -28,7 +30,15 @@ sonde = executable(
   'sql.c',
   'stop.c',
   'symbolize.c',
+  'top.c',
+  'top/feed.c',
+  'top/frame.c',
+  'top/plain.c',
+  'top/screen.c',
+  'top/table.c',
+  'top/terminal.c',
+  'top/view.c',
   'trace_files.c',
-  dependencies: [analysis_dep, certs_dep, libsonde_dep],
+  dependencies: [analysis_dep, certs_dep, libsonde_dep, top_dep],
   install: true,
 )

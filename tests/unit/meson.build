@@ -20,6 +20,7 @@ unit_tests = {
   'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
+  'top': [top_dep],
   'unwind': [stack_dep],
 }
 
