@@ -88,6 +88,20 @@ def test_io_pairs_requests_that_complete_out_of_order(tmp_path):
         ("8:16", "flush", 1, 0, 0, 50, 0), ("8:16", "read", 2, 4608, 0, 90, 1), ("8:16", "write", 1, 8192, 1, 20, 0)]
 
 
+def test_a_switch_that_the_kernel_left_out_is_noted(tmp_path):
+    def switched(us, before, after):
+        return {"timestamp": BOOT + us * US, "sched_switch_format": {"prev_pid": before, "next_pid": after}}
+
+    events = [switched(0, 1, 2), switched(5, 2, 3), switched(9, 4, 1)]
+    result = pb.TracePluginResult(ftrace_cpu_detail=[{"event": events}])
+    end = pb.TracePluginResult(ftrace_cpu_stats=[{"status": "TRACE_END"}])
+    path = tmp_path / "gap"
+    path.write_bytes(section(record("ftrace-plugin", result, sequence=1, event_count=3, event_total=3),
+                             record("ftrace-plugin", end, sequence=2, event_total=3)))
+    assert query(path, "SELECT detail LIKE '%in 1 place%' FROM health WHERE kind = 'switches'") == [[1]]
+    assert query(path, "SELECT dur FROM sched") == [[5 * US], [4 * US], [0]]
+
+
 def test_every_kind_of_field_can_be_queried(tmp_path):
     fields = [{"name": kind.lower(), "kind": kind} for kind in ("NUMBER", "ADDRESS", "TEXT", "ARRAY", "BYTES")]
     values = {"id": 3, "numbers": [-4, 16], "texts": ['"x'], "arrays": [{"numbers": [1, -2]}], "blobs": [b"\0\xff"]}

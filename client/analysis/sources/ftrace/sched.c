@@ -1,4 +1,5 @@
 // Scheduling and the lives of threads: sched_slice, thread_state and instant.
+#include <inttypes.h>
 #include <sched.h>
 
 #include "client/analysis/sources/ftrace/events.h"
@@ -17,6 +18,7 @@ struct sched {
     struct table slices, states, instants;
     struct map on_cpu;               // From a CPU to its open slice.
     VEC(struct thread_rows) threads; // By itid.
+    uint64_t breaks;                 // Switches away from a thread that was not seen to get that CPU.
     string_id running, runnable, preempted, dead, zombie, wakeup, waking, itid;
 };
 
@@ -107,6 +109,7 @@ static void on_switch(void *state, const struct kernel_event *event)
     }
     if (!sched->slices.count && !tasks_thread_is_named(sched->trace, 0))
         tasks_name_thread(sched->trace, 0, trace_intern_string(sched->trace, "swapper"));
+    sched->breaks += *open && table_get_row(&sched->slices, (row_id)*open - 1, SCHED_ITID) != prev;
     table_close(&sched->slices, (row_id)*open - 1, SCHED_TS, event->ts);
     table_set(&sched->slices, (row_id)*open - 1, SCHED_END_STATE, value[PREV_STATE]);
     *open = TABLE_ADD(&sched->slices, event->ts, NO_VALUE, event->cpu, next, 0, (int32_t)value[NEXT_PRIO], NO_VALUE,
@@ -218,6 +221,10 @@ extern const struct module sched_module;
 void sched_end(struct trace *trace, int64_t ts)
 {
     struct sched *sched = trace_module(trace, &sched_module);
+    if (sched->breaks)
+        health_note(trace, "switches",
+                    "a context switch is missing in %" PRIu64 " place%s; the time there goes to the thread before",
+                    sched->breaks, sched->breaks == 1 ? "" : "s");
     MAP_EACH(open, &sched->on_cpu)
         table_close(&sched->slices, (row_id)open->value - 1, SCHED_TS, ts);
     VEC_EACH(rows, &sched->threads)

@@ -3,7 +3,7 @@
 
 #include "client/analysis/trace.h"
 
-// The kernel was not watched beyond `ts`: closes the slices and states that are open.
+// The kernel was not watched beyond `ts`: closes what is open, and notes switches that were missing.
 void sched_end(struct trace *trace, int64_t ts);
 
 enum {
