@@ -1,5 +1,7 @@
 #include "common/stack/arm_code.h"
 
+#include <stdlib.h>
+
 #include "common/stack/exidx.h"
 
 #define INSTRUCTION(...) ((struct arm_instruction){ __VA_ARGS__ })
@@ -21,7 +23,7 @@ static struct arm_instruction jump(bool is_conditional, uint32_t pc, uint32_t di
 
 static struct arm_instruction writes(unsigned number)
 {
-    return INSTRUCTION(number == ARM_SP || number == ARM_PC ? ARM_UNKNOWN : ARM_OTHER);
+    return INSTRUCTION(number == ARM_SP ? ARM_LOSE_SP : number == ARM_PC ? ARM_UNKNOWN : ARM_OTHER);
 }
 
 static uint32_t rotate_right(uint32_t value, unsigned bits)
@@ -104,7 +106,7 @@ static struct arm_instruction decode_wide(uint32_t op, uint32_t pc)
     if ((op & 0xfbf08000) == 0xf2000000 || (op & 0xfbf08000) == 0xf2a00000) // addw and subw
         return add(to, from, op & 0x800000 ? -field : field);
     if ((op & 0xfe000000) == 0xea000000 && to == ARM_SP)
-        return INSTRUCTION(ARM_UNKNOWN);
+        return INSTRUCTION(ARM_LOSE_SP);
     if ((op & 0xfff0ffe0) == 0xe8d0f000) // tbb and tbh
         return INSTRUCTION(ARM_UNKNOWN);
     return (op & 0xff700000) == 0xf8500000 ? writes(moved) : INSTRUCTION(ARM_OTHER);
@@ -135,6 +137,8 @@ static struct arm_instruction decode_arm(uint32_t op, uint32_t pc)
     if ((op & 0xffff0ff0) == 0xe1a00000) // mov
         return add(to, op & 0xf, 0);
     bool is_arithmetic = op >> 24 == 0xe0 && (op & 0x90) != 0x90, is_load = (op & 0xfc100000) == 0xe4100000;
+    if (to == ARM_PC && (is_arithmetic || condition != 0xe)) // A switch, one of whose cases comes next.
+        return INSTRUCTION(ARM_OTHER);
     return is_arithmetic || (is_load && (op & 0x2000010) != 0x2000010) ? writes(to) : INSTRUCTION(ARM_OTHER);
 }
 
@@ -147,23 +151,30 @@ struct arm_instruction arm_code_next(struct cursor *code, bool is_thumb)
     return code->failed ? INSTRUCTION(ARM_UNKNOWN) : instruction;
 }
 
+static bool is_thumb_return(uint32_t op)
+{
+    return op == 0x4770 || op >> 8 == 0xbd;
+}
+
 bool arm_code_is_thumb(const struct unwind_section *code, uint64_t address)
 {
-    // On either side, since a function's neighbour may be of the other kind.
     enum {
-        WORDS = 8,
-        ENOUGH = 6,
+        MAX_WORDS = 48,
+        CLEAR_LEAD = 3,
     };
-    for (unsigned side = 0; side < 2 && address % 4 == 0; side++) {
-        struct cursor cursor = cursor_at(code, address - side * 4 * (WORDS - 1));
-        unsigned always = 0, thumb_only = 0;
-        for (unsigned i = 0; i < WORDS; i++) {
-            uint64_t word = cursor_uint(&cursor, 4);
-            always += word >> 28 == 0xe;
-            thumb_only += (word & 0xf800) >= 0xe800 && (word & 0xff00) != 0xff00; // The first half of a wide one.
-        }
-        if (always >= ENOUGH || (always >= ENOUGH - 2 && !thumb_only))
+    if (address % 4)
+        return true;
+    // Up to a return, since the next function may be of the other kind.
+    struct cursor cursor = cursor_at(code, address);
+    int arm_lead = 0;
+    for (unsigned i = 0; i < MAX_WORDS && abs(arm_lead) < CLEAR_LEAD; i++) {
+        uint32_t word = (uint32_t)cursor_uint(&cursor, 4), top = word >> 24;
+        if (word == 0xe12fff1e || word == 0xe49df004 || (word & 0xffff8000) == 0xe8bd8000)
             return false;
+        if (is_thumb_return(word & 0xffff) || is_thumb_return(word >> 16))
+            return true;
+        // ARM's usual instructions, on the condition "always", against Thumb's, which would be on rare conditions.
+        arm_lead += (top >= 0xe0 && top <= 0xe7) - (top >= 0x40 && top <= 0x7f);
     }
-    return true;
+    return arm_lead <= 0;
 }

@@ -6,10 +6,11 @@
 struct arm_instruction {
     enum {
         ARM_OTHER,
-        ARM_UNKNOWN, // It jumps or sets the sp in a way that cannot be followed, or it is no instruction.
+        ARM_UNKNOWN, // It jumps in a way that cannot be followed, or it is no instruction.
         ARM_PUSH,    // `registers`, which take `value` bytes.
         ARM_POP,     // The same.
         ARM_ADD,     // `to` = `from` + `value`
+        ARM_LOSE_SP, // It sets the sp to what only the running program knows, as alloca() does.
         ARM_CALL,
         ARM_JUMP,          // To `value`.
         ARM_BRANCH,        // The same, on a condition.
@@ -21,5 +22,5 @@ struct arm_instruction {
 
 struct arm_instruction arm_code_next(struct cursor *code, bool is_thumb);
 
-// A guess, since a perf sample does not say: nearly every ARM instruction starts with the condition "always".
+// A guess, since a perf sample does not say.
 bool arm_code_is_thumb(const struct unwind_section *code, uint64_t address);

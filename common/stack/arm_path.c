@@ -4,8 +4,8 @@
 #include "common/stack/exidx.h"
 
 enum {
-    MAX_STEPS = 2048,
-    THREAD_START_STEPS = 4,
+    MAX_STEPS = 1024,
+    MAX_PATHS = 16,
 };
 
 // In the order of the rule's flags.
@@ -33,7 +33,8 @@ struct path {
     uint8_t base;
     uint32_t sp;
     struct origin origins[FOLLOWED];
-    bool has_called; // Then lr is no longer the caller's.
+    bool has_lost_sp; // Until a frame pointer gives it back.
+    bool has_called;  // Then lr is no longer the caller's.
 };
 
 static struct origin *origin_of(struct path *path, unsigned number)
@@ -74,6 +75,7 @@ static bool set_sp(struct path *path, unsigned from, uint32_t addend)
         return false;
     if (origin && !origin->is_from_sp)
         path->base = (uint8_t)from;
+    path->has_lost_sp &= !origin;
     path->sp = (origin ? origin->value : path->sp) + addend;
     return true;
 }
@@ -95,7 +97,7 @@ static bool add(struct path *path, const struct arm_instruction *instruction)
 static struct unwind_rule rule_at_return(const struct path *path)
 {
     const struct origin *origins = path->origins;
-    if (path->has_called && !origins[RETURN].is_in_slot)
+    if (path->has_lost_sp || (path->has_called && !origins[RETURN].is_in_slot))
         return (struct unwind_rule){ .kind = UNWIND_NO_RULE };
     struct unwind_rule rule = {
         .kind = UNWIND_DIRECT,
@@ -124,24 +126,30 @@ static struct unwind_rule rule_by_table(struct path path, struct unwind_rule rul
     return rule_at_return(&path);
 }
 
-// libc's clone() calls a thread's function and then makes the exit system call: mov r7, #1; svc 0.
-static bool is_thread_start(struct cursor code, bool is_thumb)
+// What starts a thread never returns. It ends in the exit system call, made directly or by glibc's helper for Thumb.
+static bool exits_thread(struct cursor code, bool is_thumb)
 {
-    for (unsigned step = 0; step < THREAD_START_STEPS; step++, arm_code_next(&code, is_thumb)) {
-        struct cursor ahead = code;
-        uint64_t bytes = cursor_uint(&ahead, 8);
-        if (bytes == 0xef000000e3a07001 || (bytes & 0xffffffffffff) == 0xdf000701f04f || (uint32_t)bytes == 0xdf002701)
-            return true;
-    }
-    return false;
+    struct cursor ahead = code;
+    uint64_t bytes = cursor_uint(&ahead, 8);
+    if (!is_thumb)
+        return bytes == 0xef000000e3a07001; // mov r7, #1; svc 0
+    if ((bytes & 0xffffffffffff) == 0xdf000701f04f || (uint32_t)bytes == 0xdf002701)
+        return true;
+    if ((uint32_t)cursor_uint(&code, 4) != 0x0c01f04f) // mov ip, #1; then perhaps the argument, and the call.
+        return false;
+    struct arm_instruction next = arm_code_next(&code, true);
+    return next.kind == ARM_CALL || arm_code_next(&code, true).kind == ARM_CALL;
 }
 
-static struct unwind_rule follow(const struct unwind_tables *tables, struct cursor code, bool is_thumb, bool has_called)
+// With `choices` 0, branches are not taken until the path has looped. Otherwise it seeds a lottery for them.
+static struct unwind_rule follow(const struct unwind_tables *tables, struct cursor code, bool is_thumb, bool has_called,
+                                 uint32_t choices)
 {
     struct path path = { .base = ARM_SP, .has_called = has_called };
-    uint32_t choices = 0; // Branches are not taken until the path has looped; then they are, by a fixed lottery.
     for (unsigned step = 0; step < MAX_STEPS; step++) {
         uint64_t here = code.address;
+        if (has_called && exits_thread(code, is_thumb))
+            return (struct unwind_rule){ .kind = UNWIND_OUTERMOST };
         struct arm_instruction instruction = arm_code_next(&code, is_thumb);
         struct unwind_rule table = { .kind = UNWIND_NO_RULE };
         switch (instruction.kind) {
@@ -159,6 +167,9 @@ static struct unwind_rule follow(const struct unwind_tables *tables, struct curs
                 return rule_at_return(&path);
             if (!add(&path, &instruction))
                 return rule_by_table(path, exidx_rule(tables, here));
+            break;
+        case ARM_LOSE_SP:
+            path.has_lost_sp = true;
             break;
         case ARM_CALL:
             if ((table = exidx_rule(tables, here)).kind != UNWIND_NO_RULE)
@@ -193,13 +204,16 @@ static struct unwind_rule follow(const struct unwind_tables *tables, struct curs
 struct unwind_rule arm_path_rule(const struct unwind_tables *tables, uint64_t address, enum unwind_place place)
 {
     struct unwind_rule table = exidx_rule(tables, address);
-    bool is_in_call = place == UNWIND_IN_CALL;
+    bool is_in_call = place != UNWIND_INTERRUPTED;
     if (table.kind != UNWIND_NO_RULE && (is_in_call || table.kind == UNWIND_INDIRECT))
         return table;
     struct cursor code = cursor_at(&tables->code, address + is_in_call);
-    bool is_thumb = arm_code_is_thumb(&tables->code, address + is_in_call);
-    if (is_in_call && is_thread_start(code, is_thumb))
-        return (struct unwind_rule){ .kind = UNWIND_OUTERMOST };
-    struct unwind_rule rule = follow(tables, code, is_thumb, is_in_call);
-    return rule.kind == UNWIND_NO_RULE ? table : rule;
+    bool is_thumb = is_in_call ? place == UNWIND_IN_THUMB_CALL : arm_code_is_thumb(&tables->code, address);
+    // A path can run into a call that does not return, or into a jump that cannot be followed.
+    for (uint32_t attempt = 0; attempt < MAX_PATHS; attempt++) {
+        struct unwind_rule rule = follow(tables, code, is_thumb, is_in_call, attempt * 0x9e3779b9);
+        if (rule.kind != UNWIND_NO_RULE)
+            return rule;
+    }
+    return table;
 }

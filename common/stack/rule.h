@@ -52,8 +52,9 @@ struct unwind_rule {
 
 // How a thread came to be at an address.
 enum unwind_place {
-    UNWIND_IN_CALL,     // The address is a return address less one.
-    UNWIND_INTERRUPTED, // It is the next instruction to run.
+    UNWIND_IN_CALL,       // The address is a return address less one.
+    UNWIND_IN_THUMB_CALL, // The same, in Thumb code.
+    UNWIND_INTERRUPTED,   // It is the next instruction to run.
 };
 
 // `address` is a file address.

@@ -136,14 +136,22 @@ find_rule_slowly(const struct unwinder *unwinder, size_t index, uint64_t key, ui
     return &first->rule;
 }
 
-SPECIALISED const struct unwind_rule *find_rule(const struct unwinder *unwinder, uint64_t address, bool is_interrupted)
+SPECIALISED const struct unwind_rule *find_rule(const struct unwinder *unwinder, uint64_t address,
+                                                enum unwind_place place)
 {
-    uint64_t key = address ^ (uint64_t)is_interrupted << 63;
+    uint64_t key = address ^ (uint64_t)place << 62;
     size_t index = (size_t)(address ^ address >> 11) & (unwinder->cache_size - 1);
     const struct unwind_cache_entry *entry = &unwinder->cache[index];
     if (LIKELY(entry->key == key && entry->version == unwinder->version))
         return &entry->rule;
-    return find_rule_slowly(unwinder, index, key, address, is_interrupted ? UNWIND_INTERRUPTED : UNWIND_IN_CALL);
+    return find_rule_slowly(unwinder, index, key, address, place);
+}
+
+SPECIALISED enum unwind_place place_of(enum stack_arch arch, const struct frame *frame)
+{
+    if (frame->is_interrupted)
+        return UNWIND_INTERRUPTED;
+    return arch == STACK_ARCH_ARM && frame->pc & 1 ? UNWIND_IN_THUMB_CALL : UNWIND_IN_CALL;
 }
 
 // Keeps the bits of a return address that say where it is: not arm64's signature, nor Thumb's mark.
@@ -177,7 +185,7 @@ SPECIALISED void walk(enum stack_arch arch, bool use_rules, const struct unwinde
     size_t count = 0, capacity = trace->capacity;
     enum stack_end end;
     for (;;) {
-        const struct unwind_rule *rule = use_rules ? find_rule(unwinder, address, frame.is_interrupted) : &no_rule;
+        const struct unwind_rule *rule = use_rules ? find_rule(unwinder, address, place_of(arch, &frame)) : &no_rule;
         if (UNLIKELY(rule->kind == UNWIND_NOT_CODE) && count) {
             end = frame.is_by_pointer ? STACK_END_NO_UNWIND_INFO : STACK_END_BAD_FRAME;
             break;

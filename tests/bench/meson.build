@@ -2,6 +2,7 @@
 bench_programs = {
   'bare_tls': [common_dep, mbedtls_dep],
   'stream_client': [libsonde_dep],
+  'unwind_speed': [unwind_dep],
 }
 
 foreach name, dependencies : bench_programs

@@ -22,6 +22,8 @@ def test_quickstart_records_the_demo_and_leaves_only_the_trace(who, request, tmp
     assert sorted(path.name for path in folder.iterdir()) == ["quickstart", "quickstart.htrace"]
     assert not is_running(re.search(r"sonded has the pid (\d+)", result.stdout)[1])
     assert "drew 150 frames" in result.stdout and re.search(r"resident_mib\n( +[\d.]+){3}\n", result.stdout)
+    hottest = result.stdout.partition("hottest functions")[2]
+    assert "perf_event_paranoid" in hottest or all(name in hottest for name in ("simulate_physics", "shade_pixels"))
 
     trace = htrace.read(folder / "quickstart.htrace")
     assert trace.header.owner == "demo-user"

@@ -49,7 +49,7 @@ static size_t count_rules(const struct unwind_tables *tables, uint64_t from, uin
 {
     size_t count = 0;
     for (uint64_t address = from; address < to; address += step)
-        count += unwind_rule_find(tables, address, address / step % 2).kind != UNWIND_NO_RULE;
+        count += unwind_rule_find(tables, address, address / step % 3).kind != UNWIND_NO_RULE;
     return count;
 }
 
