@@ -15,6 +15,7 @@ unit_tests = {
   'network_plugin': [fake_host_dep],
   'outbox': [server_dep],
   'pb': [proto_dep],
+  'perf_plugin': [fake_host_dep],
   'process_plugin': [fake_host_dep],
   'procfs': [common_dep],
   'symbols': [stack_dep],
