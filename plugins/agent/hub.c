@@ -142,8 +142,10 @@ static struct sonde_error *drain_process(struct agent_hub *hub, struct hub_proce
         TRY(copy_stream(hub, process, hub_stream_of(*stream)));
         has_data |= (*stream)->data.size > 0;
     }
-    if (has_data)
+    if (has_data) {
+        stamp_clock_refresh(&hub->clock);
         TRY(hub->options.calls->drain(hub->options.context, process, owner->has_ended ? UINT64_MAX : horizon));
+    }
     for (size_t i = process->streams.count; i-- > 0;) {
         struct agent_stream *stream = process->streams.items[i];
         if (stream->is_corrupt) {
@@ -169,6 +171,7 @@ struct sonde_error *hub_drain_processes(struct agent_hub *hub)
         else
             i++;
     }
+    stamp_clock_refresh(&hub->clock);
     hub->horizon_time = stamp_clock_time(&hub->clock, horizon);
     return NULL;
 }

@@ -1,14 +1,19 @@
 #include "plugins/agent/stamps.h"
 
 #include "common/procfs.h"
+#include "common/thread.h"
 
 #define CALIBRATION (2 * NS_PER_MS)
 #define SHORTEST_SPAN (50 * NS_PER_MS)
+#define LONGEST_SPAN (2 * NS_PER_S)
 #define LARGEST_SLEW 1e6 // Nanoseconds. More than this is a suspend, which calls for a jump.
 
 struct reading {
     uint64_t stamp, time;
 };
+
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct stamp_clock shared;
 
 // The kernel keeps time with the counter only while it finds it steady and equal on all CPUs.
 static bool is_counter_stable(void)
@@ -40,35 +45,55 @@ static struct reading read_both(void)
     return best;
 }
 
+static void calibrate(struct stamp_clock *clock)
+{
+    *clock = (struct stamp_clock){ 0 };
+    struct reading first = read_both();
+    struct timespec pause = timespec_from_ns(CALIBRATION);
+    nanosleep(&pause, NULL);
+    struct reading second = read_both();
+    if (second.stamp <= first.stamp)
+        return;
+    double ns_per_cycle = (double)(second.time - first.time) / (double)(second.stamp - first.stamp);
+    *clock = (struct stamp_clock){ true, { { second.stamp, second.time, ns_per_cycle } }, second.time };
+}
+
+static void bend(struct stamp_clock *clock)
+{
+    struct reading now = read_both();
+    struct stamp_line old = clock->lines[0], line = { now.stamp, now.time, old.ns_per_cycle };
+    uint64_t predicted = stamp_clock_time(clock, now.stamp);
+    double error = (double)(int64_t)(now.time - predicted);
+    if (now.stamp > old.stamp && error <= LARGEST_SLEW && error >= -LARGEST_SLEW) {
+        line.ns_per_cycle = ((double)(now.time - clock->measured_time) + error / 2) / (double)(now.stamp - old.stamp);
+        line.time = predicted;
+    }
+    memmove(clock->lines + 1, clock->lines, sizeof clock->lines - sizeof line);
+    clock->lines[0] = line;
+    clock->measured_time = now.time;
+}
+
 void stamp_clock_init(struct stamp_clock *clock)
 {
     *clock = (struct stamp_clock){ 0 };
     if (!is_counter_stable())
         return;
-    struct reading first = read_both();
-    struct timespec pause = timespec_from_ns(CALIBRATION);
-    nanosleep(&pause, NULL);
-    struct reading second = read_both();
-    if (second.stamp > first.stamp)
-        *clock = (struct stamp_clock){ true, second.stamp, second.time,
-                                       (double)(second.time - first.time) / (double)(second.stamp - first.stamp),
-                                       second.time };
+    HOLD(&shared_lock);
+    if (!shared.counts_cycles || clock_boottime() - shared.measured_time > LONGEST_SPAN)
+        calibrate(&shared);
+    *clock = shared;
 }
 
 void stamp_clock_adjust(struct stamp_clock *clock)
 {
-    if (!clock->counts_cycles || clock_boottime() - clock->measured_time < SHORTEST_SPAN)
-        return;
-    struct reading now = read_both();
-    uint64_t predicted = stamp_clock_time(clock, now.stamp);
-    double error = (double)(int64_t)(now.time - predicted);
-    if (now.stamp <= clock->stamp || error > LARGEST_SLEW || error < -LARGEST_SLEW) {
-        clock->time = now.time;
-    } else {
-        clock->ns_per_cycle =
-            ((double)(now.time - clock->measured_time) + error / 2) / (double)(now.stamp - clock->stamp);
-        clock->time = predicted;
-    }
-    clock->stamp = now.stamp;
-    clock->measured_time = now.time;
+    HOLD(&shared_lock);
+    if (clock->counts_cycles && shared.counts_cycles && clock_boottime() - shared.measured_time >= SHORTEST_SPAN)
+        bend(&shared);
+}
+
+void stamp_clock_refresh(struct stamp_clock *clock)
+{
+    HOLD(&shared_lock);
+    if (clock->counts_cycles && shared.counts_cycles)
+        *clock = shared;
 }
