@@ -2,6 +2,7 @@
 
 // clang-format off
 const struct sonde_plugin *const builtin_plugins[] = {
+    &calls_plugin,
     &cpu_plugin,
     &diskio_plugin,
     &ftrace_plugin,
@@ -10,6 +11,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &network_plugin,
     &perf_plugin,
     &process_plugin,
+    &sections_plugin,
     NULL,
 };
 // clang-format on

@@ -3,6 +3,7 @@
 
 #include <sonde/plugin.h>
 
+extern const struct sonde_plugin calls_plugin;
 extern const struct sonde_plugin cpu_plugin;
 extern const struct sonde_plugin diskio_plugin;
 extern const struct sonde_plugin ftrace_plugin;
@@ -11,6 +12,7 @@ extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;
 extern const struct sonde_plugin perf_plugin;
 extern const struct sonde_plugin process_plugin;
+extern const struct sonde_plugin sections_plugin;
 
 // Ends with NULL.
 extern const struct sonde_plugin *const builtin_plugins[];

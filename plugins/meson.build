@@ -1,5 +1,5 @@
 plugin_abi_dep = declare_dependency(include_directories: include_directories('include'))
-install_headers('include/sonde/plugin.h', subdir: 'sonde')
+install_headers('include/sonde/plugin.h', 'include/sonde/trace.h', subdir: 'sonde')
 
 subdir('inject')
 
@@ -93,6 +93,10 @@ plugins_lib = static_library(
   'support/time_namespace.c',
   'support/timing_writer.c',
   'support/tracefs.c',
+  'timing/calls.c',
+  'timing/functions.c',
+  'timing/sections.c',
+  'timing/translator.c',
   inject_sources,
   c_args: [
     '-DSONDE_LIBRARY_FOLDER="@0@"'.format(library_folder),
@@ -101,3 +105,37 @@ plugins_lib = static_library(
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)
+
+# These hooks run by the million, and a stack protector would show in their cost.
+timing_options = in_program_options + {'c_args': ['-fno-stack-protector'], 'link_with': agent_lib}
+shared_library(
+  'sonde-calls',
+  'timing/program/calls.c',
+  'timing/program/choice.c',
+  'timing/program/guard.c',
+  'timing/program/interpose.c',
+  'timing/program/modules.c',
+  'timing/program/pattern.c',
+  dependencies: [dl_dep, plugin_abi_dep, threads_dep],
+  kwargs: timing_options,
+)
+
+# Programs link this one, so it is installed where the linker looks.
+shared_library(
+  'sonde-trace',
+  '../common/clock.c',
+  '../proto/htrace.c',
+  'timing/program/guard.c',
+  'timing/program/sections.c',
+  'timing/program/trace_file.c',
+  schema_headers,
+  dependencies: [plugin_abi_dep, protobuf_c_dep.partial_dependency(compile_args: true), threads_dep],
+  soversion: 0,
+  kwargs: timing_options + {'install_dir': get_option('libdir'), 'install_rpath': '$ORIGIN/sonde'},
+)
+import('pkgconfig').generate(
+  name: 'sonde-trace',
+  description: 'Marks sections, spans, counters and frames for the Sonde profiler',
+  libraries: ['-L${libdir}', '-lsonde-trace'],
+)
+install_data('timing/examples/game.c', 'timing/examples/workers.cc', install_dir: get_option('datadir') / 'sonde/examples')

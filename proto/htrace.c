@@ -23,6 +23,10 @@ struct __attribute__((packed)) stored_header {
 };
 
 _Static_assert(sizeof(struct stored_header) == HTRACE_HEADER_SIZE, "the header's size is fixed");
+_Static_assert(offsetof(struct stored_header, length) == HTRACE_LENGTH_AT &&
+                   offsetof(struct stored_header, segments) == HTRACE_SEGMENTS_AT &&
+                   offsetof(struct stored_header, duration) == HTRACE_DURATION_AT,
+               "so are the places of its fields");
 _Static_assert(sizeof(struct clock_snapshot) == CLOCK_COUNT * sizeof(uint64_t), "clocks are copied as an array");
 
 void htrace_header_encode(const struct htrace_header *header, uint8_t out[HTRACE_HEADER_SIZE])

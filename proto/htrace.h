@@ -9,6 +9,11 @@
 enum {
     HTRACE_HEADER_SIZE = 1024,
     HTRACE_PREFIX_SIZE = 4, // The little-endian size in front of each record.
+
+    // Places in the header, for a writer that updates them one by one.
+    HTRACE_LENGTH_AT = 8,
+    HTRACE_SEGMENTS_AT = 20,
+    HTRACE_DURATION_AT = 244,
 };
 
 enum htrace_type {

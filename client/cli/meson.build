@@ -20,6 +20,7 @@ sonde = executable(
   'record/source_cpu.c',
   'record/source_ftrace.c',
   'record/source_stats.c',
+  'record/source_timing.c',
   'record/sources.c',
   'record/status_line.c',
   'remote.c',
