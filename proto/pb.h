@@ -199,3 +199,13 @@ static inline bool pb_gather(struct bytes message, struct pb_field *fields, size
             fields[field.number] = field;
     return !reader.damaged;
 }
+
+// The same for the fields that we have added to a message: number 1000 goes to index 0.
+static inline bool pb_gather_added(struct bytes message, struct pb_field *fields, size_t count)
+{
+    struct pb_reader reader = pb_read(message);
+    for (struct pb_field field; pb_next(&reader, &field);)
+        if (field.number - 1000 < count)
+            fields[field.number - 1000] = field;
+    return !reader.damaged;
+}

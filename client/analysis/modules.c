@@ -10,7 +10,8 @@
     X(records)                                                                                                         \
     X(stacks)                                                                                                          \
     X(symbols)                                                                                                         \
-    X(samples)
+    X(samples)                                                                                                         \
+    X(heap)
 
 // Each is `const struct module NAME_module`, in sources/.
 // clang-format off
@@ -22,7 +23,9 @@
     X(diskio) \
     X(frames) \
     X(ftrace) \
+    X(heap_probes) \
     X(heap_stacks) \
+    X(heap_statistics) \
     X(irq) \
     X(kernel_events) \
     X(markers) \

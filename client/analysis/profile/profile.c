@@ -1,7 +1,7 @@
 #include "client/analysis/profile/profile.h"
 
 // Each is `const struct metric NAME_metrics[]`.
-#define FAMILIES(X) X(cpu)
+#define FAMILIES(X) X(cpu) X(heap)
 
 #define DECLARE(name) extern const struct metric name##_metrics[];
 #define ADDRESS(name) name##_metrics,

@@ -14,9 +14,11 @@ enum metric_unit {
 
 // The rows of an export_kind's options that profile_init() reads.
 // clang-format off
+#define MEMORY_OPTION { "memory", "KIND", "for a heap metric: malloc (default) or mmap" }
 #define PROFILE_OPTIONS                                                                                                \
     { "metric", "METRIC", "what to weigh stacks by, as in 'sonde report'; the default is the first that there is" },   \
-    { "event", "EVENT", "which of several sampled events" }
+    { "event", "EVENT", "which of several sampled events" },                                                           \
+    MEMORY_OPTION
 // clang-format on
 
 struct profile;

@@ -7,6 +7,7 @@
 #define REPORTS(X) \
     X(summary) \
     X(cpu) \
+    X(heap) \
     X(threads) \
     X(slices) \
     X(sched) \

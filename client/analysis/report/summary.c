@@ -47,8 +47,8 @@ static const struct {
       " SELECT pid, name AS process, 1000000 * max(ms) AS cpu_time_ns, 1024 * max(rss) AS peak_rss_bytes"
       " FROM spent JOIN process USING (ipid) WHERE chosen_process(ipid) GROUP BY ipid ORDER BY 3 DESC, 4 DESC" TOP },
     { "heap", "Heap",
-      "SELECT event_type AS kind, count(*) AS count_n, sum(size) AS allocated_bytes,"
-      " sum(size * (dur IS NULL OR ts + dur >= :to)) AS not_released_bytes FROM allocations" SAMPLED
+      "SELECT kind, total(allocations) AS count_n, total(allocated) AS allocated_bytes,"
+      " total(allocated - released) AS growth_bytes FROM heap_changes" SAMPLED
       " AND chosen_thread(itid) GROUP BY kind" },
     { "frames", "Frames",
       "SELECT count(*) AS count_n, sum(flag = 1) AS late_n, percentile(dur, 50) AS p50_ns, max(dur) AS max_ns"

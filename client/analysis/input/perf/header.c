@@ -34,6 +34,7 @@ void perf_header_deinit(struct perf_header *header)
     map_deinit(&header->event_of_id);
     map_deinit(&header->build_ids);
     hiperf_tables_deinit(&header->hiperf);
+    probe_formats_deinit(&header->probes);
 }
 
 static string_id intern(const struct perf_header *header, struct bytes text)
@@ -142,6 +143,9 @@ bool perf_header_add_feature(struct perf_header *header, uint64_t feature, struc
 {
     string_id machine;
     switch (data.failed ? 0 : feature) {
+    case FEATURE_TRACING_DATA:
+        header->trace->failed |= !probe_formats_read(&header->probes, cursor_rest(data));
+        break;
     case FEATURE_BUILD_ID:
         return read_build_ids(header, data);
     case FEATURE_HOSTNAME:

@@ -3,9 +3,11 @@
 
 #include <linux/perf_event.h>
 
+#include "client/analysis/input/perf/heap_probes.h"
 #include "client/analysis/input/perf/hiperf.h"
 
 enum {
+    FEATURE_TRACING_DATA = 1,
     FEATURE_FIRST_HIPERF = 192 // These never come through a pipe.
 };
 
@@ -25,6 +27,7 @@ struct perf_header {
     enum stack_arch arch;
     bool is_directory; // Its samples are in other files.
     struct hiperf_tables hiperf;
+    struct probe_formats probes;
 };
 
 void perf_header_deinit(struct perf_header *header);

@@ -37,6 +37,7 @@ struct waiting_sample {
     int32_t pid, tid;
     string_id name, process_name;
     int64_t process_born;
+    struct probe_hit hit;
 };
 
 static void add_sample(void *context, int64_t ts, struct bytes event)
@@ -51,6 +52,8 @@ static void add_sample(void *context, int64_t ts, struct bytes event)
     if (waiting.pid != waiting.tid && !tasks_thread_is_named(trace, tasks_find_thread(trace, waiting.pid)))
         tasks_name_thread(trace, tasks_main_thread(trace, ipid), waiting.process_name);
     samples_add(samples, &waiting.sample);
+    if (waiting.hit.present)
+        heap_probes_add(trace, &waiting.hit, ts, waiting.sample.itid, waiting.sample.stack);
 }
 
 static void perf_data_init(void *state, struct trace *trace)
@@ -215,6 +218,8 @@ static bool replay_sample(struct perf_machine *machine, uint16_t misc, struct cu
     const struct task *process = task_of(machine, sample.pid);
     waiting.process_name = process->name;
     waiting.process_born = process->born;
+    if (event->attr.type == PERF_TYPE_TRACEPOINT)
+        waiting.hit = probe_formats_decode(&machine->header->probes, event->attr.config, sample.raw);
     callchains_resolve(machine->callchains, &process->space, &event->attr, misc, &sample, &waiting.sample);
     if (cursor_left(&sample.counters))
         push_counters(machine, &waiting, &sample);

@@ -154,7 +154,7 @@ static bool read_record(struct reader *reader, struct perf_event_header head, st
     case RECORD_ATTR:
         return add_piped_event(reader, body);
     case RECORD_TRACING_DATA:
-        return !cursor_take(data, take_u32(&body)).failed;
+        return perf_header_add_feature(&reader->header, FEATURE_TRACING_DATA, cursor_take(data, take_u32(&body)));
     case RECORD_BUILD_ID:
         return perf_header_add_build_id(&reader->header, head.misc, body);
     case RECORD_FINISHED_ROUND:

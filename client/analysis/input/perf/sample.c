@@ -59,7 +59,7 @@ bool perf_sample_parse(const struct perf_event_attr *attr, struct cursor body, s
     if (fields & PERF_SAMPLE_CALLCHAIN)
         ret->chain = take_array(&body, take_u64(&body), sizeof(uint64_t));
     if (fields & PERF_SAMPLE_RAW)
-        cursor_take(&body, take_u32(&body));
+        ret->raw = cursor_take(&body, take_u32(&body));
     if (fields & PERF_SAMPLE_BRANCH_STACK)
         take_branches(attr->branch_sample_type, &body, ret);
     if (fields & PERF_SAMPLE_REGS_USER && (ret->abi = take_u64(&body)))

@@ -12,6 +12,7 @@ struct perf_sample {
     struct cursor counters; // With PERF_SAMPLE_READ: for each member of the group, its value first and its id later.
     size_t counter_size, counter_id_offset;
     struct cursor chain;
+    struct cursor raw;
     struct cursor branches;
     uint64_t abi;
     struct cursor registers, stack;

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "client/analysis/track/samples.h"
 #include "proto/native_hook.pb-c.h"
 
 // Members of NativeHookData, which also name the kinds of id.
@@ -13,7 +14,8 @@ enum dictionary {
     MAPS_INFO,
     SYMBOL_TABLE,
     FRAME_MAP,
-    STACK_MAP
+    STACK_MAP,
+    BUILD_ID, // No member: a part of FILE_PATH.
 };
 
 // The top 24 bits of an address that is none.
@@ -26,7 +28,8 @@ enum {
 // Compared by its bytes, so it has no padding.
 struct frame {
     uint64_t ip, offset, symbol_offset, vaddr;
-    string_id symbol, file;
+    string_id symbol, file, build_id;
+    uint32_t module_kind;
 };
 
 struct function {
@@ -51,7 +54,7 @@ struct heap_stacks {
     struct map ids;                  // From a dictionary, a pid and an id to a string or an index.
     struct map callchains;           // From a hash of the frames.
     VEC(struct frame) frames, stack; // `stack` is the one being built, innermost first.
-    VEC(struct heap_caller) callers; // By callchain_id.
+    VEC(struct heap_site) sites;     // By callchain_id.
     VEC(struct library) libraries;
     VEC(struct mapping) mappings;
 };
@@ -78,6 +81,12 @@ static uint32_t get(const struct heap_stacks *stacks, enum dictionary dictionary
     return value ? (uint32_t)*value : absent;
 }
 
+static void set_file(const struct heap_stacks *stacks, struct frame *frame, int32_t pid, uint32_t id)
+{
+    frame->file = get(stacks, FILE_PATH, pid, id, 0);
+    frame->build_id = get(stacks, BUILD_ID, pid, id, 0);
+}
+
 static struct frame decode_frame(struct heap_stacks *stacks, int32_t pid, struct bytes encoded)
 {
     enum {
@@ -101,7 +110,7 @@ static struct frame decode_frame(struct heap_stacks *stacks, int32_t pid, struct
         else if (field.number == SYMBOL_ID && field.value)
             frame.symbol = get(stacks, SYMBOL_NAME, pid, (uint32_t)field.value, 0);
         else if (field.number == PATH_ID && field.value)
-            frame.file = get(stacks, FILE_PATH, pid, (uint32_t)field.value, 0);
+            set_file(stacks, &frame, pid, (uint32_t)field.value);
     }
     frame.vaddr = frame.offset + frame.symbol_offset;
     return frame;
@@ -117,38 +126,70 @@ static bool is_allocator(const struct trace *trace, const struct frame *frame)
     return !file;
 }
 
-// Interns `stack` and empties it.
-static row_id finish_stack(struct heap_stacks *stacks)
+static row_id push_frame(struct trace *trace, row_id parent, const struct frame *frame)
 {
+    if (frame->ip >> PSEUDO_SHIFT == PSEUDO_SIZE)
+        return parent;
+    struct code_module module = { frame->file, frame->build_id, frame->module_kind };
+    struct code_location location = { frame->file ? stacks_add_module(trace, &module) : NO_ROW, frame->vaddr, frame->ip,
+                                      frame->symbol, frame->offset };
+    return stacks_push(trace, parent, stacks_location(trace, &location));
+}
+
+static row_id root_of(struct trace *trace, enum stack_end end)
+{
+    row_id root = samples_stack_root(trace, end);
+    if (end == STACK_END_DEPTH_LIMIT)
+        health_note(trace, "stacks", "some heap stacks start at " STACK_TRUNCATED "; raise max_stack_depth");
+    else if (root != NO_ROW)
+        health_note(trace, "stacks", "some heap stacks could not be followed to their end, as their root shows");
+    return root;
+}
+
+// Interns `stack` and empties it. Gives a callchain_id.
+static row_id finish_stack(struct heap_stacks *stacks, enum stack_end end)
+{
+    struct trace *trace = stacks->trace;
     size_t count = stacks->stack.count;
     stacks->stack.count = 0;
     uint64_t *known =
-        count ? map_slot(&stacks->callchains, hash_bytes(stacks->stack.items, count * sizeof(struct frame))) : NULL;
+        count ? map_slot(&stacks->callchains, hash_bytes(stacks->stack.items, count * sizeof(struct frame)) + end)
+              : NULL;
     if (known && *known)
         return (row_id)(*known - 1);
-    struct heap_caller *caller = known ? vec_add(&stacks->callers) : NULL;
-    if (!caller) {
-        stacks->trace->failed |= count != 0;
+    struct heap_site *site = known ? vec_add(&stacks->sites) : NULL;
+    if (!site) {
+        trace->failed |= count != 0;
         return NO_ROW;
     }
-    *known = stacks->callers.count;
+    *known = stacks->sites.count;
+    *site = (struct heap_site){ (row_id)(*known - 1), root_of(trace, end) };
     for (size_t depth = 0; depth < count; depth++) {
         const struct frame *frame = &stacks->stack.items[count - 1 - depth];
-        TABLE_ADD(&stacks->table, *known - 1, depth, frame->ip, nonzero_cell(frame->symbol), nonzero_cell(frame->file),
-                  frame->offset, frame->symbol_offset, frame->vaddr);
-        if (!depth || !is_allocator(stacks->trace, frame))
-            *caller = (struct heap_caller){ frame->file, frame->symbol };
+        TABLE_ADD(&stacks->table, site->callchain, depth, frame->ip, nonzero_cell(frame->symbol),
+                  nonzero_cell(frame->file), frame->offset, frame->symbol_offset, frame->vaddr);
+        site->stack = push_frame(trace, site->stack, frame);
+        if (!depth || !is_allocator(trace, frame)) {
+            site->file = frame->file;
+            site->symbol = frame->symbol;
+        }
     }
-    return (row_id)(*known - 1);
+    site->stack = heap_trim_stack(trace, site->stack);
+    return site->callchain;
 }
 
-row_id heap_stacks_inline(struct heap_stacks *stacks, int32_t pid, struct bytes event, uint32_t number)
+static struct heap_site site_at(const struct heap_stacks *stacks, row_id callchain)
+{
+    return callchain < stacks->sites.count ? stacks->sites.items[callchain] : NO_HEAP_SITE;
+}
+
+struct heap_site heap_stacks_inline(struct heap_stacks *stacks, int32_t pid, struct bytes event, uint32_t number)
 {
     struct pb_reader reader = pb_read(event);
     for (struct pb_field field; pb_next(&reader, &field);)
         if (field.number == number)
             stacks->trace->failed |= !vec_push(&stacks->stack, decode_frame(stacks, pid, field.bytes));
-    return finish_stack(stacks);
+    return site_at(stacks, finish_stack(stacks, STACK_END_UNKNOWN));
 }
 
 static struct frame frame_by_id(const struct heap_stacks *stacks, int32_t pid, uint64_t id)
@@ -192,11 +233,13 @@ static struct frame frame_by_address(struct heap_stacks *stacks, int32_t pid, ui
         const struct mapping *mapping = &stacks->mappings.items[i];
         if (ip < mapping->start || ip >= mapping->end || (pid && mapping->pid && mapping->pid != pid))
             continue;
-        frame.file = get(stacks, FILE_PATH, mapping->pid, mapping->file, 0);
+        set_file(stacks, &frame, mapping->pid, mapping->file);
         frame.vaddr = ip - mapping->start + mapping->offset;
         uint32_t library = get(stacks, SYMBOL_TABLE, mapping->pid, mapping->file, NO_ROW);
         if (library < stacks->libraries.count)
             name_frame(stacks->trace, &stacks->libraries.items[library], &frame);
+        else
+            frame.module_kind = MODULE_UNREAD;
         break;
     }
     return frame;
@@ -211,7 +254,7 @@ static bool define_stack(struct heap_stacks *stacks, struct bytes encoded)
         stacks->trace->failed |= !vec_push(&stacks->stack, frame_by_id(stacks, map->pid, map->frame_map_id[i]));
     for (size_t i = 0; i < map->n_ip && !map->n_frame_map_id; i++)
         stacks->trace->failed |= !vec_push(&stacks->stack, frame_by_address(stacks, map->pid, map->ip[i]));
-    put(stacks, STACK_MAP, map->pid, map->id, finish_stack(stacks));
+    put(stacks, STACK_MAP, map->pid, map->id, finish_stack(stacks, MIN(map->end, STACK_END_BAD_FRAME)));
     return true;
 }
 
@@ -259,8 +302,8 @@ bool heap_stacks_define(struct heap_stacks *stacks, const struct pb_field *membe
     if (member->number == STACK_MAP || member->number == SYMBOL_TABLE)
         return (member->number == STACK_MAP ? define_stack : define_library)(stacks, member->bytes);
     // MapsInfo is five numbers. The others are an id, a name or a frame, and a pid.
-    struct pb_field fields[6] = { 0 };
-    if (!pb_gather(member->bytes, fields, COUNT_OF(fields)))
+    struct pb_field fields[6] = { 0 }, build_id = { 0 };
+    if (!pb_gather(member->bytes, fields, COUNT_OF(fields)) || !pb_gather_added(member->bytes, &build_id, 1))
         return false;
     uint32_t id = (uint32_t)fields[1].value;
     int32_t pid = (int32_t)fields[3].value;
@@ -274,22 +317,19 @@ bool heap_stacks_define(struct heap_stacks *stacks, const struct pb_field *membe
     } else {
         put(stacks, member->number, pid, id, trace_intern(stacks->trace, fields[2].bytes));
     }
+    if (member->number == FILE_PATH)
+        put(stacks, BUILD_ID, pid, id, stacks_intern_build_id(stacks->trace, build_id.bytes));
     return true;
 }
 
-row_id heap_stacks_by_id(const struct heap_stacks *stacks, int32_t pid, uint32_t id)
+struct heap_site heap_stacks_by_id(const struct heap_stacks *stacks, int32_t pid, uint32_t id)
 {
-    return get(stacks, STACK_MAP, pid, id, NO_ROW);
+    return site_at(stacks, get(stacks, STACK_MAP, pid, id, NO_ROW));
 }
 
 string_id heap_stacks_thread_name(const struct heap_stacks *stacks, int32_t pid, uint32_t id)
 {
     return get(stacks, THREAD_NAME, pid, id, 0);
-}
-
-struct heap_caller heap_stacks_caller(const struct heap_stacks *stacks, row_id callchain)
-{
-    return callchain < stacks->callers.count ? stacks->callers.items[callchain] : (struct heap_caller){ 0 };
 }
 
 static void stacks_init(void *state, struct trace *trace)
@@ -308,7 +348,7 @@ static void stacks_deinit(void *state)
     }
     vec_deinit(&stacks->libraries);
     vec_deinit(&stacks->mappings);
-    vec_deinit(&stacks->callers);
+    vec_deinit(&stacks->sites);
     vec_deinit(&stacks->frames);
     vec_deinit(&stacks->stack);
     map_deinit(&stacks->ids);
