@@ -29,7 +29,7 @@ void collector_deinit(struct collector *collector);
 struct sonde_error *collector_drain(struct collector *collector);
 
 // Takes in one. `time` is its BOOTTIME.
-struct sonde_error *collector_take(struct collector *collector, struct cpu_slot *slot, struct bytes record,
+struct sonde_error *collector_take(struct collector *collector, struct cpu_slot *slot, struct bytes bytes,
                                    uint64_t time);
 
 // Adds the time so far of the threads that are off the CPU. With `forget`, their waits end there.

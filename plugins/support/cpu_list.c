@@ -6,7 +6,7 @@ enum {
     MAX_CPUS = 8192,
 };
 
-static bool skip_if(struct bytes *text, char wanted)
+static bool skip_if(struct bytes *text, uint8_t wanted)
 {
     if (!text->size || text->data[0] != wanted)
         return false;

@@ -88,7 +88,7 @@ static void on_signal(int number)
 
 static void a_signal_frame_is_crossed(void **state)
 {
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
     raise(SIGUSR1);
     assert_whole_stack(9);
 }

@@ -124,7 +124,7 @@ static void on_signal(int number)
 // In the PLT, the vDSO and prologues, below a signal frame.
 static void stubs(char **arguments)
 {
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
     raise(SIGUSR1);
 }
 
