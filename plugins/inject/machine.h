@@ -38,13 +38,13 @@ struct machine {
 
 extern const struct machine machine;
 
-struct stack_registers machine_stack_registers(const struct user_regs_struct *general);
+struct stack_registers machine_stack_registers(const struct user_regs_struct *regs);
 uint64_t machine_thread_pointer(const struct thread_state *state);
-uint64_t machine_first_argument(const struct user_regs_struct *general);
+uint64_t machine_first_argument(const struct user_regs_struct *regs);
 
 // The system call that the stop has interrupted. `seen` is what /proc showed just before.
 // One that the kernel would let fail with EINTR, such as epoll_wait(), is set up to start again.
-struct system_call machine_interrupted_call(struct user_regs_struct *general, const struct system_call *seen);
+struct system_call machine_interrupted_call(struct user_regs_struct *regs, const struct system_call *seen);
 
 // Fills `frame` with what rt_sigreturn() needs to bring back `state`, and gives its address, which lies below `top`.
 uint64_t machine_build_frame(const struct thread_state *state, uint64_t top, uint64_t landing, struct buf *frame);
@@ -54,4 +54,4 @@ struct remote_call {
     uint64_t frame, landing;
 };
 
-void machine_prepare_call(struct user_regs_struct *general, const struct remote_call *call);
+void machine_prepare_call(struct user_regs_struct *regs, const struct remote_call *call);

@@ -25,10 +25,10 @@ const struct machine machine = {
     .signal_return = { (const uint8_t *)&landing[2], 8 },
 };
 
-struct stack_registers machine_stack_registers(const struct user_regs_struct *r)
+struct stack_registers machine_stack_registers(const struct user_regs_struct *regs)
 {
-    struct stack_registers registers = { .pc = r->pc, .known = UINT32_MAX, .values[31] = r->sp };
-    memcpy(registers.values, r->regs, sizeof r->regs);
+    struct stack_registers registers = { .pc = regs->pc, .known = UINT32_MAX, .values[31] = regs->sp };
+    memcpy(registers.values, regs->regs, sizeof regs->regs);
     return registers;
 }
 
@@ -37,24 +37,24 @@ uint64_t machine_thread_pointer(const struct thread_state *state)
     return state->thread_pointer;
 }
 
-uint64_t machine_first_argument(const struct user_regs_struct *general)
+uint64_t machine_first_argument(const struct user_regs_struct *regs)
 {
-    return general->regs[0];
+    return regs->regs[0];
 }
 
 // By the time of the stop the kernel has forgotten the call: it has either stepped back to it, or written the result
 // over its first argument. So only a call that /proc showed is known.
-struct system_call machine_interrupted_call(struct user_regs_struct *r, const struct system_call *seen)
+struct system_call machine_interrupted_call(struct user_regs_struct *regs, const struct system_call *seen)
 {
-    bool is_same = seen->number >= 0 && r->sp == seen->sp &&
-                   memcmp(&r->regs[1], &seen->arguments[1], sizeof seen->arguments - sizeof *seen->arguments) == 0;
+    bool is_same = seen->number >= 0 && regs->sp == seen->sp &&
+                   memcmp(&regs->regs[1], &seen->arguments[1], sizeof seen->arguments - sizeof *seen->arguments) == 0;
     // close() has done its work even so.
-    if (is_same && r->pc == seen->pc && -r->regs[0] == EINTR && r->regs[NUMBER_REGISTER] == (uint64_t)seen->number &&
-        seen->number != SYS_close) {
-        r->regs[0] = seen->arguments[0];
-        r->pc -= SVC_SIZE;
+    if (is_same && regs->pc == seen->pc && -regs->regs[0] == EINTR &&
+        regs->regs[NUMBER_REGISTER] == (uint64_t)seen->number && seen->number != SYS_close) {
+        regs->regs[0] = seen->arguments[0];
+        regs->pc -= SVC_SIZE;
     }
-    return is_same && r->pc == seen->pc - SVC_SIZE ? *seen : (struct system_call){ .number = -1 };
+    return is_same && regs->pc == seen->pc - SVC_SIZE ? *seen : (struct system_call){ .number = -1 };
 }
 
 uint64_t machine_build_frame(const struct thread_state *state, uint64_t top, uint64_t landing_address,
@@ -87,12 +87,12 @@ uint64_t machine_build_frame(const struct thread_state *state, uint64_t top, uin
     return (top - sizeof content) & ~UINT64_C(15);
 }
 
-void machine_prepare_call(struct user_regs_struct *r, const struct remote_call *call)
+void machine_prepare_call(struct user_regs_struct *regs, const struct remote_call *call)
 {
-    r->pc = call->function;
-    r->sp = call->frame;
-    r->regs[0] = call->arguments[0];
-    r->regs[1] = call->arguments[1];
-    r->regs[LINK_REGISTER] = call->landing;
-    r->pstate &= ~(uint64_t)BRANCH_TYPE;
+    regs->pc = call->function;
+    regs->sp = call->frame;
+    regs->regs[0] = call->arguments[0];
+    regs->regs[1] = call->arguments[1];
+    regs->regs[LINK_REGISTER] = call->landing;
+    regs->pstate &= ~(uint64_t)BRANCH_TYPE;
 }

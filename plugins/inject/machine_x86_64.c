@@ -35,13 +35,13 @@ const struct machine machine = {
     .signal_return = { landing + 10, sizeof landing - 10 },
 };
 
-struct stack_registers machine_stack_registers(const struct user_regs_struct *r)
+struct stack_registers machine_stack_registers(const struct user_regs_struct *regs)
 {
     return (struct stack_registers){
-        .pc = r->rip,
+        .pc = regs->rip,
         .known = 0xffff,
-        .values = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9, r->r10, r->r11,
-                    r->r12, r->r13, r->r14, r->r15 },
+        .values = { regs->rax, regs->rdx, regs->rcx, regs->rbx, regs->rsi, regs->rdi, regs->rbp, regs->rsp, regs->r8,
+                    regs->r9, regs->r10, regs->r11, regs->r12, regs->r13, regs->r14, regs->r15 },
     };
 }
 
@@ -50,23 +50,23 @@ uint64_t machine_thread_pointer(const struct thread_state *state)
     return state->general.fs_base;
 }
 
-uint64_t machine_first_argument(const struct user_regs_struct *general)
+uint64_t machine_first_argument(const struct user_regs_struct *regs)
 {
-    return general->rdi;
+    return regs->rdi;
 }
 
-static bool will_restart(const struct user_regs_struct *r)
+static bool will_restart(const struct user_regs_struct *regs)
 {
-    return (int64_t)r->orig_rax >= 0 && -r->rax >= RESTART_FIRST && -r->rax <= RESTART_LAST;
+    return (int64_t)regs->orig_rax >= 0 && -regs->rax >= RESTART_FIRST && -regs->rax <= RESTART_LAST;
 }
 
-struct system_call machine_interrupted_call(struct user_regs_struct *r, const struct system_call *seen)
+struct system_call machine_interrupted_call(struct user_regs_struct *regs, const struct system_call *seen)
 {
     // close() has done its work even so.
-    if ((int64_t)r->orig_rax >= 0 && -r->rax == EINTR && r->orig_rax != SYS_close)
-        r->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
-    return (struct system_call){ will_restart(r) ? (int64_t)r->orig_rax : -1,
-                                 { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
+    if ((int64_t)regs->orig_rax >= 0 && -regs->rax == EINTR && regs->orig_rax != SYS_close)
+        regs->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    return (struct system_call){ will_restart(regs) ? (int64_t)regs->orig_rax : -1,
+                                 { regs->rdi, regs->rsi, regs->rdx, regs->r10, regs->r8, regs->r9 } };
 }
 
 // The kernel takes no more than the thread may use, which can be less than ptrace gives. So end at the last part in
@@ -133,12 +133,12 @@ uint64_t machine_build_frame(const struct thread_state *state, uint64_t top, uin
     return vector_address - sizeof context - sizeof landing_address;
 }
 
-void machine_prepare_call(struct user_regs_struct *r, const struct remote_call *call)
+void machine_prepare_call(struct user_regs_struct *regs, const struct remote_call *call)
 {
-    r->rip = call->function;
-    r->rsp = call->frame;
-    r->rdi = call->arguments[0];
-    r->rsi = call->arguments[1];
-    r->orig_rax = (uint64_t)-1; // No system call to start again.
-    r->eflags &= ~(uint64_t)DIRECTION_FLAG;
+    regs->rip = call->function;
+    regs->rsp = call->frame;
+    regs->rdi = call->arguments[0];
+    regs->rsi = call->arguments[1];
+    regs->orig_rax = (uint64_t)-1; // No system call to start again.
+    regs->eflags &= ~(uint64_t)DIRECTION_FLAG;
 }

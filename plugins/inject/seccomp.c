@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -40,7 +41,12 @@ static const struct needed_call {
     CALL(rt_sigreturn, 0),
     CALL(memfd_create, 0),
     CALL(ftruncate, 3),
-    CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
+    CALL(fcntl, 3, F_DUPFD_CLOEXEC),
+    CALL(geteuid, 0),
+    CALL(ppoll, 0),
+    CALL(nanosleep, 0),
+    CALL(prctl, PR_GET_NAME),
+    CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK),
     CALL(connect, 3),
     CALL(getsockopt, 3, SOL_SOCKET, SO_PEERCRED),
     CALL(sendto, 3),

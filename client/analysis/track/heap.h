@@ -35,7 +35,7 @@ struct heap_amounts {
 };
 
 // Rounds one, within what a sum can take.
-int64_t heap_whole(double amount);
+int64_t heap_whole(double value);
 
 // An event or an interval of one stack. A release belongs to the stack and the thread that allocated.
 struct heap_change {
@@ -73,7 +73,7 @@ void heap_label(struct trace *trace, row_id holder, string_id label);
 
 void heap_add_interval(struct trace *trace, const struct heap_change *change);
 
-void heap_describe_process(struct trace *trace, row_id ipid, const struct heap_process *process);
+void heap_describe_process(struct trace *trace, row_id ipid, const struct heap_process *news);
 int64_t heap_true_peak_time(const struct trace *trace, row_id ipid);
 
 // The stack without the allocator's own frames on top, so that its caller gets the blame.
