@@ -261,6 +261,11 @@ uint64_t agent_hub_time(const struct agent_hub *hub, uint64_t stamp)
     return stamp_clock_time(&hub->clock, stamp);
 }
 
+const struct stamp_clock *agent_hub_clock(const struct agent_hub *hub)
+{
+    return &hub->clock;
+}
+
 uint64_t agent_hub_horizon_time(const struct agent_hub *hub)
 {
     return hub->horizon_time;

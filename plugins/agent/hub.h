@@ -13,7 +13,7 @@
 #include "common/buf.h"
 #include "common/error.h"
 #include "common/vec.h"
-#include "plugins/agent/protocol.h"
+#include "plugins/agent/stamps.h"
 
 // One thread's ring.
 struct agent_stream {
@@ -94,6 +94,9 @@ uint64_t agent_hub_joined(const struct agent_hub *hub);
 // BOOTTIME for a recent stamp, and for the horizon of the last drain.
 uint64_t agent_hub_time(const struct agent_hub *hub, uint64_t stamp);
 uint64_t agent_hub_horizon_time(const struct agent_hub *hub);
+
+// For stamp_clock_time(), where a call for each stamp would be too slow.
+const struct stamp_clock *agent_hub_clock(const struct agent_hub *hub);
 
 // The absolute path of a library for profiled programs, such as "libsonde-heap.so": in the build tree that this server
 // runs from, or installed. The caller frees it.

@@ -6,6 +6,7 @@
 #define CALIBRATION (2 * NS_PER_MS)
 #define SHORTEST_SPAN (50 * NS_PER_MS)
 #define LONGEST_SPAN (2 * NS_PER_S)
+#define SCALE_ONE ((double)(UINT64_C(1) << STAMP_SCALE_BITS))
 #define LARGEST_SLEW 1e6 // Nanoseconds. More than this is a suspend, which calls for a jump.
 
 struct reading {
@@ -45,6 +46,11 @@ static struct reading read_both(void)
     return best;
 }
 
+static int64_t scale_of(double ns, uint64_t cycles)
+{
+    return (int64_t)(ns / (double)cycles * SCALE_ONE);
+}
+
 static void calibrate(struct stamp_clock *clock)
 {
     *clock = (struct stamp_clock){ 0 };
@@ -54,18 +60,18 @@ static void calibrate(struct stamp_clock *clock)
     struct reading second = read_both();
     if (second.stamp <= first.stamp)
         return;
-    double ns_per_cycle = (double)(second.time - first.time) / (double)(second.stamp - first.stamp);
-    *clock = (struct stamp_clock){ true, { { second.stamp, second.time, ns_per_cycle } }, second.time };
+    int64_t scale = scale_of((double)(second.time - first.time), second.stamp - first.stamp);
+    *clock = (struct stamp_clock){ true, { { second.stamp, second.time, scale } }, second.time };
 }
 
 static void bend(struct stamp_clock *clock)
 {
     struct reading now = read_both();
-    struct stamp_line old = clock->lines[0], line = { now.stamp, now.time, old.ns_per_cycle };
+    struct stamp_line old = clock->lines[0], line = { now.stamp, now.time, old.scale };
     uint64_t predicted = stamp_clock_time(clock, now.stamp);
     double error = (double)(int64_t)(now.time - predicted);
     if (now.stamp > old.stamp && error <= LARGEST_SLEW && error >= -LARGEST_SLEW) {
-        line.ns_per_cycle = ((double)(now.time - clock->measured_time) + error / 2) / (double)(now.stamp - old.stamp);
+        line.scale = scale_of((double)(now.time - clock->measured_time) + error / 2, now.stamp - old.stamp);
         line.time = predicted;
     }
     memmove(clock->lines + 1, clock->lines, sizeof clock->lines - sizeof line);
@@ -96,4 +102,9 @@ void stamp_clock_refresh(struct stamp_clock *clock)
     HOLD(&shared_lock);
     if (clock->counts_cycles && shared.counts_cycles)
         *clock = shared;
+}
+
+uint64_t stamp_clock_span(const struct stamp_clock *clock, uint64_t ns)
+{
+    return clock->counts_cycles ? (uint64_t)((double)ns * SCALE_ONE / (double)clock->lines[0].scale) : ns;
 }

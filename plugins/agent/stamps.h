@@ -3,9 +3,13 @@
 
 #include "plugins/agent/protocol.h"
 
+enum {
+    STAMP_SCALE_BITS = 40
+};
+
 struct stamp_line {
     uint64_t stamp, time;
-    double ns_per_cycle;
+    int64_t scale; // Nanoseconds a cycle, in fixed point.
 };
 
 // A line that is bent now and then to meet the clock again without a jump. Each is a copy of the server's one, so that
@@ -25,6 +29,9 @@ void stamp_clock_adjust(struct stamp_clock *clock);
 // Takes over others' bends. Call it after reading stamps, and before converting them.
 void stamp_clock_refresh(struct stamp_clock *clock);
 
+// How many stamps a duration is.
+uint64_t stamp_clock_span(const struct stamp_clock *clock, uint64_t ns);
+
 static inline uint64_t stamp_clock_time(const struct stamp_clock *clock, uint64_t stamp)
 {
     if (!clock->counts_cycles)
@@ -32,7 +39,9 @@ static inline uint64_t stamp_clock_time(const struct stamp_clock *clock, uint64_
     const struct stamp_line *line = clock->lines;
     while (stamp < line->stamp && line + 1 < clock->lines + COUNT_OF(clock->lines) && line[1].stamp)
         line++;
-    // An untrusted stamp may be anything, and the product must stay in range.
-    int64_t cycles = MAX(MIN((int64_t)(stamp - line->stamp), INT64_C(1) << 48), -(INT64_C(1) << 48));
-    return line->time + (uint64_t)(int64_t)((double)cycles * line->ns_per_cycle);
+#ifdef __SIZEOF_INT128__
+    return line->time + (uint64_t)((__int128)(int64_t)(stamp - line->stamp) * line->scale >> STAMP_SCALE_BITS);
+#else
+    return stamp; // Only 64-bit servers count cycles.
+#endif
 }

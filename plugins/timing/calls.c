@@ -1,5 +1,4 @@
 // calls-plugin: every call in programs that were built with -finstrument-functions.
-#include "plugins/agent/stamps.h"
 #include "plugins/builtin.h"
 #include "plugins/support/bridge.h"
 #include "plugins/timing/functions.h"
@@ -9,6 +8,10 @@
 
 // With a minimum duration, a call is written only at its thread's first event after that time.
 #define DELAY_OF_HELD_CALLS (5 * NS_PER_S)
+
+enum {
+    LONGEST_RUN = 2048, // Records between two looks at whether the writer is full.
+};
 
 struct calls {
     struct translator translator;
@@ -39,6 +42,43 @@ static void put_call(struct translator *translator, struct call_thread *thread, 
     }
 }
 
+// put_call() for a run of plain calls and returns, with everything in registers. Gives how many it has taken.
+static size_t put_plain_calls(struct translator *translator, struct call_thread *thread,
+                              const struct call_record *records, size_t count)
+{
+    struct timing_writer *writer = &translator->writer;
+    count = MIN(count, (size_t)LONGEST_RUN);
+    uint8_t *to = writer->batch.size ? buf_reserve(&writer->batch, count * 2 * PB_MAX_VARINT) : NULL;
+    if (!to)
+        return 0;
+    const struct stamp_clock clock = *agent_hub_clock(translator->hub);
+    uint64_t previous = thread->base.timing.time;
+    uint32_t depth = thread->depth, floor = thread->floor;
+    const struct call_record *record = records;
+    for (; record < records + count; record++) {
+        uint64_t time = stamp_clock_time(&clock, record->stamp);
+        time = MAX(time, previous);
+        uint64_t head = (time - previous) << 2;
+        struct function_file *file = thread->files[record->module];
+        if (record->kind == CALL_LEAVE && record->depth + 1u == depth && depth > floor) {
+            to = pb_write_varint(to, head | PB__TIMING_BATCH__KIND__END);
+            depth--;
+        } else if (record->kind == CALL_ENTER && record->depth == depth && file) {
+            uint32_t frame = function_frame(file, &writer->table, record->offset);
+            to = pb_write_varint(pb_write_varint(to, head | PB__TIMING_BATCH__KIND__CALL), frame);
+            depth++;
+        } else {
+            break;
+        }
+        previous = time;
+    }
+    writer->batch.size = (size_t)(to - writer->batch.data);
+    thread->base.timing.time = previous;
+    thread->base.timing.events += (size_t)(record - records);
+    thread->depth = depth;
+    return (size_t)(record - records);
+}
+
 static ssize_t translate(struct translator *translator, struct translated_thread *base, struct bytes records)
 {
     struct call_thread *thread = (struct call_thread *)base;
@@ -50,6 +90,8 @@ static ssize_t translate(struct translator *translator, struct translated_thread
         unsigned kind = record->kind & ~CALL_FOLLOWS_LOSS;
         if (LIKELY(kind == CALL_LEAVE || (kind == CALL_ENTER && thread->files[record->module]))) {
             put_call(translator, thread, record);
+            at +=
+                sizeof *record * put_plain_calls(translator, thread, record + 1, (records.size - at) / sizeof *record);
             continue;
         }
         if (kind != CALL_MODULE || (at += sizeof(struct call_module)) > records.size)
@@ -65,6 +107,7 @@ static const struct translator_kind kind = {
     .what = "call tracing",
     .requirement = "built with -finstrument-functions, linked dynamically, and launched by the session or with "
                    "LD_PRELOAD=" LIBRARY,
+    .filter_hint = "rules that name functions need the symbol table on the device",
     .thread_size = sizeof(struct call_thread),
     .translate = translate,
 };
@@ -98,7 +141,7 @@ static uint64_t duration_in_stamps(uint64_t ns)
 {
     struct stamp_clock clock;
     stamp_clock_init(&clock);
-    return clock.counts_cycles ? (uint64_t)((double)ns / clock.lines[0].ns_per_cycle) : ns;
+    return stamp_clock_span(&clock, ns);
 }
 
 static struct sonde_error *configure(struct calls *calls, const struct sonde_host *host, struct bytes encoded)

@@ -11,6 +11,16 @@ static inline size_t ring_padded(size_t size)
     return (size + 7) & ~(size_t)7;
 }
 
+// The server's core has read the memory ahead of a writer, and taking it back only when it is needed stalls the thread.
+static inline void ring_prefetch(const void *record)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw 1024(%0)" : : "r"(record));
+#else
+    __builtin_prefetch((const char *)record + 1024, 1);
+#endif
+}
+
 // An end stops before `value`. In the others, the name and the detail follow.
 struct section_record {
     uint64_t stamp;

@@ -122,6 +122,7 @@ static const struct translator_kind kind = {
     .source = AGENT_SECTIONS,
     .what = "section timing",
     .requirement = "linked with libsonde-trace",
+    .filter_hint = "record without categories to see those that the program has",
     .thread_size = sizeof(struct section_thread),
     .translate = translate,
 };

@@ -64,6 +64,7 @@ static struct sonde_error *translate_stream(struct translator *translator, struc
         stream->is_corrupt = used <= 0;
         at += (size_t)MAX(used, 0);
     }
+    translator->has_events |= thread->timing.events > 0;
     buf_clear(&stream->data);
     timing_writer_select(&translator->writer, NULL);
     return NULL;
@@ -149,6 +150,9 @@ static struct sonde_error *run(struct translator *translator)
     if (!translator->has_records)
         translator->host->note(translator->host, "%s found nothing to record: a program must be %s, and not setuid",
                                translator->kind->what, translator->kind->requirement);
+    else if (!translator->has_events)
+        translator->host->note(translator->host, "%s found nothing that passes its filters; %s", translator->kind->what,
+                               translator->kind->filter_hint);
     return timing_writer_flush(&translator->writer);
 }
 

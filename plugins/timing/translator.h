@@ -16,6 +16,7 @@ struct translator_kind {
     enum agent_source source;
     const char *what;
     const char *requirement; // What a program needs, as in "It must be ...".
+    const char *filter_hint;
     size_t thread_size;
 
     // Encodes whole records until the writer is full. Gives the bytes that it has used, or -1 if they make no sense.
@@ -28,7 +29,7 @@ struct translator {
     const struct translator_kind *kind;
     struct agent_hub *hub;
     struct timing_writer writer;
-    bool has_records;
+    bool has_records, has_events; // From programs, and past the filters.
     uint64_t delay; // How far the watermark stays behind, for events that were stamped but not yet written.
 };
 

@@ -1,12 +1,15 @@
 """--calls, with real programs, and the import of timing records."""
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import pb, sonde
+from harness import pb, sonde, start_sonde, wait_until
 from harness.analysis import BOOT, query, record as make_record, report, section, warnings
-from harness.timing import TRACE_FLAGS, build
+from harness.programs import Process
+from harness.timing import LIBRARIES, TRACE_FLAGS, build
 
 INSTRUMENT = "-finstrument-functions"
 COUNTS = "SELECT name, count(dur) FROM callstack GROUP BY name"
@@ -92,6 +95,30 @@ def test_signal_handlers_lose_nothing(nesting, record, trace):
         ["afterwards", loops, 2, 1], ["tick", handled, 2, 1]]
 
 
+def test_a_handler_may_jump_out_of_a_hook(nesting, record, trace):
+    record("--", nesting, "jump_storm")
+    assert query(trace, "SELECT count(dur) FROM slices WHERE name = 'jumper'") == [[200]]
+    assert query(trace, "SELECT DISTINCT name, depth, dur IS NULL FROM slices WHERE name IN ('middle', 'main')") == [
+        ["main", 0, 0], ["middle", 2, 0]]
+
+
+def test_a_preloaded_program_can_be_joined_while_it_runs(nesting, trace):
+    with Process([nesting, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                 env={"LD_PRELOAD": LIBRARIES / "libsonde-calls.so"}) as served:
+        def call():
+            served.stdin.write(b"x")
+            assert served.stdout.readline() == b"\n"
+            return "sonde-ring" in Path(f"/proc/{served.pid}/maps").read_text()
+
+        assert not call()
+        with start_sonde("record", "--calls", "--pid", served.pid, "-o", trace) as recording:
+            wait_until(call)
+            call()
+            recording.send_signal(signal.SIGINT)
+            assert recording.wait() == 0
+    assert outline(trace, "name IN ('middle', 'afterwards')").endswith("middle .afterwards")
+
+
 def test_calls_beyond_the_deepest_level_are_counted_as_lost(nesting, record, trace):
     record("--", nesting, "deep")
     assert query(trace, "SELECT count(dur) FROM slices WHERE name = 'recurse'") == [[4094]]
@@ -109,7 +136,7 @@ def test_calls_beyond_the_deepest_level_are_counted_as_lost(nesting, record, tra
     (["--calls-depth", "1", "--calls-exclude", "main"], "outer"),
 ])
 def test_filters(calls, record, trace, flags, expected):
-    record(*flags, "--", calls, 1)
+    assert ("nothing that passes" in record(*flags, "--", calls, 1).stderr) == (not expected)
     assert outline(trace, "name != 'atol'") == expected
 
 

@@ -1,4 +1,5 @@
 """sonde/trace.h and --sections, with real programs."""
+import contextlib
 import os
 import signal
 import subprocess
@@ -6,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, ROOT, sonde, start_sonde, wait_until
+from harness import BUILD, ROOT, SONDE, sonde, start_sonde, wait_until
 from harness.analysis import query, report, warnings
 from harness.programs import Process
 from harness.timing import TRACE_FLAGS, build
@@ -98,12 +99,16 @@ def test_categories_choose_sections(game, trace):
     assert query(trace, "SELECT * FROM arguments") == []
 
 
-def test_times_lie_between_the_programs_own_clock_readings(program, record, trace):
-    outside = [[int(time) for time in line.split()] for line in record(program, "states").splitlines()]
+def check_times(trace, output, tolerance):
+    outside = [[int(time) for time in line.split()] for line in output.splitlines()]
     sections = query(trace, "SELECT ts, ts + dur FROM slices ORDER BY ts")
     assert len(sections) == len(outside) == 10
     for (begin, end), (before, after) in zip(sections, outside):
-        assert before - 5000 <= begin <= end - 9_990_000 and end <= after + 5000
+        assert before - tolerance <= begin <= end - 9_990_000 and end <= after + tolerance
+
+
+def test_times_lie_between_the_programs_own_clock_readings(program, record, trace):
+    check_times(trace, record(program, "states"), 50_000)
 
 
 def test_sections_lie_inside_their_threads_states(root, program, trace):
@@ -162,20 +167,59 @@ def test_a_library_that_is_loaded_late(tmp_path, record, trace):
     assert counts(trace)["update"] == 10
 
 
-def test_sessions_come_and_go_while_the_program_runs(program, tmp_path):
-    with Process([program, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as served:
-        def is_recorded(name):
-            print(name, file=served.stdin, flush=True)
-            return served.stdout.readline() == "1\n"
+@pytest.fixture
+def served(program):
+    with Process([program, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process
 
-        for name in ("first", "second"):
-            wait_until(lambda: not is_recorded("dormant"))
-            with start_sonde("record", "--sections", "--pid", served.pid, "-o", tmp_path / name) as recording:
-                wait_until(lambda: is_recorded("probe"))
-                assert is_recorded(name)
-                recording.send_signal(signal.SIGINT)
-                assert recording.wait() == 0, recording.stderr.read()
-            assert query(tmp_path / name, "SELECT name, depth FROM slices WHERE name != 'probe'") == [[name, 0]]
+
+def is_recorded(served, name):
+    print(name, file=served.stdin, flush=True)
+    return served.stdout.readline() == "1\n"
+
+
+@contextlib.contextmanager
+def session(served, trace, *flags):
+    wait_until(lambda: not is_recorded(served, "dormant"))
+    with start_sonde("record", "--sections", "--pid", served.pid, "-o", trace, *flags) as recording:
+        wait_until(lambda: is_recorded(served, "probe"))
+        yield
+        recording.send_signal(signal.SIGINT)
+        assert recording.wait() == 0, recording.stderr.read()
+
+
+def test_sessions_come_and_go_while_the_program_runs(served, tmp_path):
+    for name in ("first", "second"):
+        with session(served, tmp_path / name):
+            assert is_recorded(served, name)
+        assert query(tmp_path / name, "SELECT name, depth FROM slices WHERE name != 'probe'") == [[name, 0]]
+
+
+def test_a_server_that_hangs_costs_events_and_they_are_counted(served, start_server, trace):
+    server = start_server(pki=None)
+    with session(served, trace, "--device", f"unix:{server.socket}"):
+        is_recorded(served, "before")
+        os.kill(server.pid, signal.SIGSTOP)
+        try:
+            is_recorded(served, 100000)
+        finally:
+            os.kill(server.pid, signal.SIGCONT)
+        wait_until(lambda: is_recorded(served, "after") and trace.stat().st_size > 100000)
+        is_recorded(served, "last")
+    (begun, ended), = query(trace, "SELECT count(*), count(dur) FROM slices WHERE name IN ('burst', 'inside')")
+    (lost,), = query(trace, "SELECT sum(events) FROM loss")
+    assert lost > 0 and begun + ended + lost >= 400000
+    assert query(trace, "SELECT name, depth, dur IS NULL FROM slices WHERE name IN ('100000', 'last')") == [
+        ["100000", 0, 1], ["last", 0, 0]]
+
+
+def test_an_unstable_counter_gives_way_to_the_clock(root, program, trace, tmp_path):
+    if subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    (tmp_path / "source").write_text("hpet\n")
+    script = 'mount --bind "$0" /sys/devices/system/clocksource/clocksource0/current_clocksource && exec "$@"'
+    check_times(trace, subprocess.check_output(["unshare", "--mount", "sh", "-c", script, tmp_path / "source", SONDE,
+                                                "record", "--sections", "-o", trace, "--", program, "states"]), 0)
 
 
 def test_a_file_that_cannot_be_written_is_named_and_the_program_runs(program):

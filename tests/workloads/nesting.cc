@@ -109,6 +109,28 @@ CALLED void run_signals(char **)
     printf("%d %d\n", loops, handled);
 }
 
+// Most of these jumps leave one of the hooks.
+CALLED void run_jump_storm(char **)
+{
+    struct itimerval once = { { 0, 0 }, { 0, 50 } };
+    signal(SIGALRM, jump_out);
+    for (; handled < 200; handled = handled + 1) {
+        if (sigsetjmp(target, 1))
+            continue;
+        setitimer(ITIMER_REAL, &once, nullptr);
+        for (;;)
+            middle(afterwards);
+    }
+}
+
+CALLED void run_serve(char **)
+{
+    for (; getchar() != EOF; fflush(stdout)) {
+        middle(afterwards);
+        putchar('\n');
+    }
+}
+
 CALLED void slow() { usleep(300000); }
 
 CALLED void run_slow(char **)
@@ -144,7 +166,7 @@ int main(int argc, char **argv)
         { "deep", run_deep },       { "exit", run_exit }, { "fork", run_fork },
         { "jump", run_jump },       { "load", run_load }, { "signal_jump", run_signal_jump },
         { "signals", run_signals }, { "slow", run_slow }, { "thread", run_thread },
-        { "throw", run_throw },
+        { "throw", run_throw },     { "serve", run_serve }, { "jump_storm", run_jump_storm },
     };
     for (const auto &known : cases)
         if (argc > 1 && strcmp(argv[1], known.name) == 0)

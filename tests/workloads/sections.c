@@ -115,12 +115,14 @@ static void close_everything(void)
 }
 
 // Marks a section for each line of input, inside one that is always open, and says whether it was recorded.
+// A line that is a number also marks four times that many events.
 static void serve(void)
 {
     SONDE_SCOPE("whole life");
     for (char line[64]; fgets(line, sizeof line, stdin);) {
         line[strcspn(line, "\n")] = '\0';
         SONDE_BEGIN(line);
+        mark_pairs("burst", atoi(line));
         SONDE_END();
         printf("%d\n", (int)SONDE_IS_RECORDED());
         fflush(stdout);

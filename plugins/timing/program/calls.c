@@ -54,9 +54,11 @@ ALWAYS_INLINE void write_record(struct agent_writer *writer, struct call_record 
         thread->loss = CALL_FOLLOWS_LOSS;
         return;
     }
+    ring_prefetch(room);
     record.kind |= thread->loss;
     thread->loss = 0;
     *room = record;
+    atomic_signal_fence(memory_order_seq_cst);
     agent_commit(writer, sizeof record);
 }
 
@@ -67,8 +69,9 @@ ALWAYS_INLINE void write_ripe_calls(struct agent_writer *writer, struct call_thr
         const struct open_call *call = &thread->calls[thread->written];
         if (now < call->stamp + thread->min_duration)
             break;
-        write_record(writer, (struct call_record){ call->stamp, call->offset, (uint16_t)thread->written++, call->module,
+        write_record(writer, (struct call_record){ call->stamp, call->offset, (uint16_t)thread->written, call->module,
                                                    CALL_ENTER });
+        thread->written++;
     }
 }
 
@@ -120,13 +123,15 @@ ALWAYS_INLINE void on_enter(struct agent_writer *writer, struct call_thread *thr
         return;
     }
     thread->calls[depth] = (struct open_call){ event.function, event.stack, now, offset, module->number };
-    thread->depth = depth + 1;
-    if (UNLIKELY(thread->min_duration)) {
-        write_ripe_calls(writer, thread, now);
-    } else if (LIKELY(depth < thread->max_depth)) {
+    // In this order, a handler that jumps out of here leaves no open call that the plugin has not heard of.
+    if (LIKELY(!thread->min_duration && depth < thread->max_depth)) {
         write_record(writer, (struct call_record){ now, offset, (uint16_t)depth, module->number, CALL_ENTER });
         thread->written = depth + 1;
     }
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->depth = depth + 1;
+    if (UNLIKELY(thread->min_duration))
+        write_ripe_calls(writer, thread, now);
 }
 
 // The depth that is left when a function returns that is not the innermost one known.

@@ -70,6 +70,7 @@ ALWAYS_INLINE void write_to_ring(struct agent_writer *writer, uint64_t stamp, st
         thread->has_lost = true;
         return;
     }
+    ring_prefetch(record);
     record->stamp = stamp;
     record->type = (uint16_t)event.type;
     record->follows_loss = thread->has_lost;
@@ -80,6 +81,7 @@ ALWAYS_INLINE void write_to_ring(struct agent_writer *writer, uint64_t stamp, st
         copy_text(copy_text((uint8_t *)(record + 1), event.name), event.detail);
     }
     thread->has_lost = false;
+    atomic_signal_fence(memory_order_seq_cst); // A handler may jump out of here.
     agent_commit(writer, size);
 }
 
@@ -91,6 +93,8 @@ static void replay(const struct deferred_event *deferred, uint32_t missed)
             agent_drop(writer, missed);
             ((struct section_thread *)writer->state)->has_lost = true;
         }
+        if (mode == FILE_TOO)
+            trace_file_give_up();
         return;
     }
     struct section_event event;

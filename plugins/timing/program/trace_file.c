@@ -54,9 +54,9 @@ static bool fail(const char *path)
 
 static void release_chunk(void *unused)
 {
-    uint8_t *mapping = TAKE(chunk.mapping);
-    if (mapping)
-        agent_unmap(mapping, chunk.mapped);
+    size_t size = chunk.mapped; // A handler may map another chunk as soon as this one is taken.
+    atomic_signal_fence(memory_order_seq_cst);
+    agent_unmap(TAKE(chunk.mapping), size);
 }
 
 static void forget_parent(void)
@@ -105,6 +105,12 @@ bool trace_file_open(void)
     bool is_open = pattern && *pattern && open_file(pattern);
     errno = error;
     return is_open;
+}
+
+void trace_file_give_up(void)
+{
+    errno = ENOBUFS;
+    fail(file.path);
 }
 
 // A duration marks the file as finished.

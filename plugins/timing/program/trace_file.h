@@ -16,3 +16,6 @@ bool trace_file_open(void);
 
 // Not reentrant within a thread. `time` is BOOTTIME.
 void trace_file_write(uint64_t time, const struct section_event *event);
+
+// Events were lost, which the file cannot count. This says so on stderr, and leaves the file unfinished.
+void trace_file_give_up(void);
