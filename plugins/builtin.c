@@ -6,6 +6,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &cpu_plugin,
     &diskio_plugin,
     &ftrace_plugin,
+    &heap_plugin,
     &hiperf_plugin,
     &memory_plugin,
     &network_plugin,

@@ -30,8 +30,7 @@ agent_lib = shared_library(
   kwargs: in_program_options,
 )
 
-plugins_dependencies = [plugin_abi_dep, proto_dep, traceevent_dep]
-plugins_dependencies = [plugin_abi_dep, proto_dep, stack_dep, traceevent_dep]
+plugins_dependencies = [math_dep, plugin_abi_dep, proto_dep, stack_dep, traceevent_dep]
 plugins_lib = static_library(
   'sonde-plugins',
   syscall_list,
@@ -60,6 +59,15 @@ plugins_lib = static_library(
   'ftrace/spool.c',
   'ftrace/threads.c',
   'ftrace/tuning.c',
+  'heap/attach.c',
+  'heap/blocks.c',
+  'heap/heap.c',
+  'heap/ledger.c',
+  'heap/modules.c',
+  'heap/names.c',
+  'heap/output.c',
+  'heap/report.c',
+  'heap/settings.c',
   'memory/counters.c',
   'memory/dma.c',
   'memory/memory.c',
@@ -105,6 +113,24 @@ plugins_lib = static_library(
   dependencies: plugins_dependencies,
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)
+
+shared_library(
+  'sonde-heap',
+  'heap/preload/chosen.c',
+  'heap/preload/code.c',
+  'heap/preload/malloc.c',
+  'heap/preload/new.c',
+  'heap/preload/redirect.c',
+  'heap/preload/thread.c',
+  dependencies: [dl_dep, unwind_dep],
+  link_with: agent_lib,
+  kwargs: in_program_options + {
+    # A hook is the first frame of each stack, also by frame pointers.
+    'c_args': ['-O2', '-fno-builtin-malloc', '-fno-omit-frame-pointer', '-fno-stack-protector', '-funwind-tables'],
+    # Its table must hold its own functions, even where the program's come first.
+    'link_args': in_program_options['link_args'] + ['-Wl,-Bsymbolic-functions'],
+  },
+)
 
 # These hooks run by the million, and a stack protector would show in their cost.
 timing_options = in_program_options + {'c_args': ['-fno-stack-protector'], 'link_with': agent_lib}

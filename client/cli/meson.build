@@ -19,6 +19,7 @@ sonde = executable(
   'record/plan.c',
   'record/source_cpu.c',
   'record/source_ftrace.c',
+  'record/source_heap.c',
   'record/source_stats.c',
   'record/source_timing.c',
   'record/sources.c',

@@ -22,9 +22,8 @@ void live_unwinder_init(struct live_unwinder *live, struct unwind_cache_entry *c
 void live_unwind_from(struct live_unwinder *live, bool frame_pointers, const struct stack_registers *registers,
                       struct stack_trace *trace);
 
-// The first address lies in the function that this is inlined into.
-static inline __attribute__((always_inline)) void live_unwind(struct live_unwinder *live, bool frame_pointers,
-                                                              struct stack_trace *trace)
+// Where the function that this is inlined into stands. They are good for a walk until it returns.
+static inline __attribute__((always_inline)) void live_registers(struct stack_registers *registers)
 {
     struct stack_abi abi = stack_abi_of(STACK_ARCH_NATIVE);
     uintptr_t words[4] = { 0 }; // The pc, sp, fp and spare register, all at one instruction.
@@ -44,12 +43,19 @@ static inline __attribute__((always_inline)) void live_unwind(struct live_unwind
                      : "r"(words)
                      : "r12");
 #endif
+    registers->pc = words[0];
+    registers->known = 1u << abi.sp | 1u << abi.fp | 1u << abi.spare;
+    registers->values[abi.sp] = words[1];
+    registers->values[abi.fp] = words[2];
+    registers->values[abi.spare] = words[3];
+}
+
+// The first address lies in the function that this is inlined into.
+static inline __attribute__((always_inline)) void live_unwind(struct live_unwinder *live, bool frame_pointers,
+                                                              struct stack_trace *trace)
+{
     struct stack_registers registers;
-    registers.pc = words[0];
-    registers.known = 1u << abi.sp | 1u << abi.fp | 1u << abi.spare;
-    registers.values[abi.sp] = words[1];
-    registers.values[abi.fp] = words[2];
-    registers.values[abi.spare] = words[3];
+    live_registers(&registers);
     live_unwind_from(live, frame_pointers, &registers, trace);
 }
 

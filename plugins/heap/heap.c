@@ -131,7 +131,8 @@ static int authorize(const struct sonde_host *host, const Pb__NativeHookConfig *
     for (size_t i = 0; i < config->n_expand_pids && !status; i++)
         status = host->authorize(host, config->expand_pids[i], NULL, false);
     if (!status && !host->is_targeted(host))
-        return host->fail(host, SONDE_PLUGIN_BAD_CONFIG, "heap profiling needs a target: a command, --pid or --process");
+        return host->fail(host, SONDE_PLUGIN_BAD_CONFIG,
+                          "heap profiling needs a target: a command, --pid or --process");
     return status;
 }
 
@@ -202,7 +203,8 @@ static int heap_start(void *state)
     struct heap *heap = state;
     const struct sonde_host *host = heap->session.host;
     heap->start_time = clock_boottime();
-    heap->session.output.realtime_offset = host->convert_time(host, heap->start_time, CLOCK_REALTIME) - heap->start_time;
+    heap->session.output.realtime_offset =
+        host->convert_time(host, heap->start_time, CLOCK_REALTIME) - heap->start_time;
     plan_report(heap, heap->start_time);
     return plugin_status(host, agent_hub_start(heap->hub));
 }
@@ -280,12 +282,8 @@ static void heap_stop(void *state)
 }
 
 const struct sonde_plugin heap_plugin = {
-    PLUGIN_BUILTIN("nativehook"),
-    .summary = "Allocations and mappings, with their stacks",
-    .probe = heap_probe,
-    .prepare = heap_prepare,
-    .start = heap_start,
-    .run = heap_run,
-    .flush = heap_flush,
-    .stop = heap_stop,
+    PLUGIN_BUILTIN("nativehook"), .summary = "Allocations and mappings, with their stacks",
+    .probe = heap_probe,          .prepare = heap_prepare,
+    .start = heap_start,          .run = heap_run,
+    .flush = heap_flush,          .stop = heap_stop,
 };

@@ -212,7 +212,8 @@ static size_t first_pages_after(const struct heap_ledger *ledger, uint64_t addre
 }
 
 // Releases the parts of `gone` that were mapped before `before`.
-static void release_pages(struct heap_ledger *ledger, struct heap_writer *writer, struct heap_pages gone, uint64_t before)
+static void release_pages(struct heap_ledger *ledger, struct heap_writer *writer, struct heap_pages gone,
+                          uint64_t before)
 {
     size_t i = first_pages_after(ledger, gone.start);
     while (i < ledger->pages.count && ledger->pages.items[i].start < gone.end) {
@@ -261,7 +262,8 @@ static bool apply_pages(struct heap_ledger *ledger, struct heap_writer *writer, 
 }
 
 // Gives where the next record starts, or NULL if this one makes no sense.
-static const uint8_t *apply_rare(struct heap_ledger *ledger, struct heap_writer *writer, const struct heap_record *record)
+static const uint8_t *apply_rare(struct heap_ledger *ledger, struct heap_writer *writer,
+                                 const struct heap_record *record)
 {
     const uint8_t *tail = (const uint8_t *)(record + 1);
     uint64_t size = record->size, padded = roundup(size, 8);
@@ -339,7 +341,8 @@ static struct heap_writer *open_writer(struct heap_ledger *ledger, struct agent_
     struct heap_writer *writer = stream->user;
     if (!writer && (writer = stream->user = calloc(1, sizeof *writer))) {
         writer->stream = stream;
-        if (options->matching_interval || (options->statistics_interval && ledger->writer_count++ < MAX_SEPARATE_THREADS))
+        if (options->matching_interval ||
+            (options->statistics_interval && ledger->writer_count++ < MAX_SEPARATE_THREADS))
             writer->site_tid = stream->tid;
     }
     if (writer) {
@@ -373,7 +376,8 @@ struct sonde_error *heap_ledger_drain(struct heap_ledger *ledger, uint64_t horiz
     SCOPED(turns) turns = { 0 };
     VEC_EACH(stream, &ledger->process->streams) {
         struct turn turn = { .stream = *stream };
-        if ((*stream)->data.size && (!open_writer(ledger, *stream) || (peek(&turn, horizon) && !vec_push(&turns, turn))))
+        if ((*stream)->data.size &&
+            (!open_writer(ledger, *stream) || (peek(&turn, horizon) && !vec_push(&turns, turn))))
             return sonde_error_no_memory();
     }
     if (options->statistics_interval && !options->agent.sample_interval)

@@ -129,7 +129,8 @@ bool heap_names_resolve(struct heap_names *names, struct bytes addresses, struct
         memcpy(&frame.address, addresses.data + offset, sizeof frame.address);
         const struct mapping *mapping = address_space_find(&names->space, frame.address);
         frame.code = mapping && mapping->module ? mapping->module : names->unknown_code;
-        // The first frame is a hook, which stands for the allocator. Further ones of that library are not the program's.
+        // The first frame is a hook, which stands for the allocator. Further ones of that library are not the
+        // program's.
         if (frame.code == hooks)
             continue;
         if (!offset && frame.code != names->unknown_code)
@@ -171,7 +172,8 @@ static struct heap_entry begin_name(struct heap_names *names, Pb__NativeHookData
     return entry;
 }
 
-static uint32_t define_text(struct heap_names *names, Pb__NativeHookData__EventCase member, int32_t tid, const char *text)
+static uint32_t define_text(struct heap_names *names, Pb__NativeHookData__EventCase member, int32_t tid,
+                            const char *text)
 {
     struct heap_output *output = &names->session->output;
     uint64_t *slot = map_slot(&names->texts, hash_bytes(text, strlen(text)) + ((uint64_t)tid << 8 | member));

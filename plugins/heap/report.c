@@ -17,7 +17,8 @@ static uint32_t thread_name_id(struct heap_ledger *ledger, struct heap_writer *w
     uint32_t generation = ledger->session->output.generation;
     if (UNLIKELY(writer->name.generation != generation))
         writer->name =
-            (struct definition){ heap_define_thread(&ledger->names, writer->stream->tid, writer->stream->name), generation };
+            (struct definition){ heap_define_thread(&ledger->names, writer->stream->tid, writer->stream->name),
+                                 generation };
     return writer->name.id;
 }
 
@@ -40,7 +41,8 @@ void heap_emit_alloc(struct heap_ledger *ledger, struct heap_writer *writer, uin
                                           writer ? writer->stream->tid : site->tid, block->address);
     pb_put_uint(&output->events, 4, block->size);
     pb_put_uint(&output->events, 6,
-                writer ? thread_name_id(ledger, writer) : heap_define_thread(&ledger->names, site->tid, site->thread_name));
+                writer ? thread_name_id(ledger, writer)
+                       : heap_define_thread(&ledger->names, site->tid, site->thread_name));
     pb_put_uint(&output->events, 7, stack_id(ledger, site));
     if (block->size < ledger->session->options.agent.sample_interval)
         pb_put_double(&output->events, 1000, heap_weight(ledger, block->size));
@@ -59,7 +61,8 @@ void heap_emit_change(struct heap_ledger *ledger, struct heap_writer *writer, Pb
         [PB__NATIVE_HOOK_DATA__EVENT_MUNMAP_EVENT] = { 4, 6 },
     };
     struct heap_output *output = &ledger->session->output;
-    struct heap_entry entry = begin_event(ledger, heap_event_time(ledger, stamp), kind, writer->stream->tid, range.start);
+    struct heap_entry entry =
+        begin_event(ledger, heap_event_time(ledger, stamp), kind, writer->stream->tid, range.start);
     if (fields[kind].size)
         pb_put_uint(&output->events, fields[kind].size, range.end - range.start);
     pb_put_uint(&output->events, fields[kind].thread_name, thread_name_id(ledger, writer));

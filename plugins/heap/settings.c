@@ -54,7 +54,8 @@ struct sonde_error *heap_options_read(const struct sonde_host *host, Pb__NativeH
                                       struct heap_options *ret)
 {
     if (config->filter_size < 0 || config->smb_pages < 0 || config->max_stack_depth < 0)
-        return sonde_error_create(SONDE_INVALID_ARGUMENT, "filter_size, smb_pages and max_stack_depth cannot be negative");
+        return sonde_error_create(SONDE_INVALID_ARGUMENT,
+                                  "filter_size, smb_pages and max_stack_depth cannot be negative");
     if (config->malloc_disable && config->mmap_disable)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "malloc_disable and mmap_disable leave nothing; clear one");
     note_ignored(host, config);

@@ -40,10 +40,7 @@ static struct sonde_error *take_option(void *state, int option, const char *text
         if (*value < 10 * NS_PER_MS || *value > 86400 * NS_PER_S)
             return sonde_error_create(SONDE_INVALID_ARGUMENT, "give an interval from 10ms to 24h");
     } else if (option == DEPTH) {
-        char *end;
-        *value = strtoull(text, &end, 10);
-        if (*end || *value < 5 || *value > MAX_DEPTH)
-            return sonde_error_create(SONDE_INVALID_ARGUMENT, "give a number of frames from 5 to %d", MAX_DEPTH);
+        TRY(units_parse_count(text, 5, MAX_DEPTH, value));
     }
     return NULL;
 }

@@ -234,10 +234,13 @@ HOOK(int, dlclose, void *library)
     return result;
 }
 
-#define ROW(name) { #name, (void *)hook_##name, (void **)&real_##name }
+#define ROW(name)                                                                                                      \
+    {                                                                                                                  \
+#name, (void *)hook_##name, (void **)&real_##name                                                              \
+    }
 
 const struct heap_hook heap_c_hooks[] = {
-    ROW(malloc), ROW(calloc), ROW(realloc), ROW(free),   ROW(memalign), ROW(aligned_alloc), ROW(posix_memalign),
-    ROW(valloc), ROW(pvalloc), ROW(mmap),   ROW(mmap64), ROW(munmap),   ROW(mremap),        ROW(dlclose),
-    { NULL },
+    ROW(malloc),        ROW(calloc),         ROW(realloc), ROW(free),    ROW(memalign),
+    ROW(aligned_alloc), ROW(posix_memalign), ROW(valloc),  ROW(pvalloc), ROW(mmap),
+    ROW(mmap64),        ROW(munmap),         ROW(mremap),  ROW(dlclose), { NULL },
 };

@@ -39,7 +39,8 @@ static void *find_operator(const char *symbol, const void *caller)
 {
     void *found = dlsym(RTLD_NEXT, symbol);
     Dl_info module;
-    const char *const libraries[] = { dladdr(caller, &module) ? module.dli_fname : NULL, "libstdc++.so.6", "libc++.so.1" };
+    const char *const libraries[] = { dladdr(caller, &module) ? module.dli_fname : NULL, "libstdc++.so.6",
+                                      "libc++.so.1" };
     for (size_t i = 0; i < COUNT_OF(libraries) && !found; i++) {
         void *library = libraries[i] && *libraries[i] ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
         found = library ? dlsym(library, symbol) : NULL;
@@ -55,8 +56,8 @@ static __attribute__((noinline)) void decide(struct operator_hook *hook, const c
         hook->original = (operator_fn *)find_operator(symbol, caller);
     void *allocate = *original_of_malloc() ? *original_of_malloc() : dlsym(RTLD_NEXT, "malloc");
     Dl_info own, allocator;
-    bool is_allocators = dladdr((void *)hook->original, &own) && dladdr(allocate, &allocator) &&
-                         own.dli_fbase == allocator.dli_fbase;
+    bool is_allocators =
+        dladdr((void *)hook->original, &own) && dladdr(allocate, &allocator) && own.dli_fbase == allocator.dli_fbase;
     heap_is_busy = was_busy;
     // A program with a C++ library linked in may have no other operator than ours.
     hook->route = is_allocators || !hook->original ? REPORTED : FORWARDED;

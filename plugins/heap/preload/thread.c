@@ -23,7 +23,8 @@ static double random_exponential(struct heap_thread *thread)
     int zeros = __builtin_clz(bits);
     double mantissa = (double)(bits << zeros) / 0x1p32; // From 1/2 to 1.
     double z = (1 - mantissa) / (1 + mantissa), square = z * z;
-    return zeros * 0.6931471805599453 + 2 * z * (1 + square * (1. / 3 + square * (.2 + square * (1. / 7 + square / 9))));
+    return zeros * 0.6931471805599453 +
+           2 * z * (1 + square * (1. / 3 + square * (.2 + square * (1. / 7 + square / 9))));
 }
 
 // Samples fall on the allocated bytes as a Poisson process, which has no memory: the next gap starts afresh.
