@@ -104,13 +104,19 @@ static inline socklen_t agent_socket_address(enum agent_source source, uint64_t 
 // A stamp: the cycle counter where the hub has found it to agree between CPUs, and else BOOTTIME.
 static inline uint64_t agent_stamp(bool counts_cycles)
 {
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__i386__)
     if (LIKELY(counts_cycles))
         return __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
     if (LIKELY(counts_cycles)) {
         uint64_t cycles;
         __asm__ volatile("mrs %0, cntvct_el0" : "=r"(cycles));
+        return cycles;
+    }
+#elif defined(__arm__) && __ARM_ARCH >= 6
+    if (counts_cycles) { // Only under a 64-bit server.
+        uint64_t cycles;
+        __asm__ volatile("mrrc p15, 1, %Q0, %R0, c14" : "=r"(cycles));
         return cycles;
     }
 #endif

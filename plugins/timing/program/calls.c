@@ -189,7 +189,7 @@ static void replay(const struct deferred_event *deferred, uint32_t missed);
 ALWAYS_INLINE bool take_stamp(const struct agent_writer *writer, const struct deferred_event *deferred, uint64_t *ret)
 {
     if (deferred)
-        *ret = writer->counts_cycles ? deferred->cycles : deferred->boottime;
+        *ret = deferred_stamp(deferred, writer->counts_cycles);
     else
         *ret = agent_stamp(writer->counts_cycles);
     return deferred || LIKELY(!guard.deferred);

@@ -50,7 +50,7 @@ void guard_defer(struct guard *guard, const struct bytes *parts, size_t count)
         return;
     }
     struct deferred_event *event = (void *)(guard->deferred + guard->size);
-    *event = (struct deferred_event){ agent_stamp(true), clock_boottime(), size };
+    *event = (struct deferred_event){ sizeof(void *) == 8 ? agent_stamp(true) : 0, clock_boottime(), size };
     guard->size += (uint32_t)size;
     uint8_t *to = event->data;
     for (size_t i = 0; i < count; i++)

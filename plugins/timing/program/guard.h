@@ -10,7 +10,7 @@
 
 #include <stdatomic.h>
 
-#include "common/base.h"
+#include "plugins/agent/protocol.h"
 
 // One for each thread and source.
 struct guard {
@@ -21,10 +21,16 @@ struct guard {
 
 // The time is on both clocks, because a handler cannot ask which one the session uses.
 struct deferred_event {
-    uint64_t cycles, boottime;
+    uint64_t cycles; // 0 where a CPU may have no counter.
+    uint64_t boottime;
     uint64_t size;
     uint8_t data[];
 };
+
+static inline uint64_t deferred_stamp(const struct deferred_event *event, bool counts_cycles)
+{
+    return !counts_cycles ? event->boottime : event->cycles ? event->cycles : agent_stamp(true);
+}
 
 // Gets each deferred event, and then NULL with the number of those that found no room, if there were any.
 typedef void guard_replay_fn(const struct deferred_event *event, uint32_t missed);

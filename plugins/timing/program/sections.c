@@ -102,7 +102,7 @@ static void replay(const struct deferred_event *deferred, uint32_t missed)
     event.name.data = deferred->data + sizeof event;
     event.detail.data = event.name.data + event.name.size;
     if (writer)
-        write_to_ring(writer, writer->counts_cycles ? deferred->cycles : deferred->boottime, event);
+        write_to_ring(writer, deferred_stamp(deferred, writer->counts_cycles), event);
     if (mode == FILE_TOO)
         trace_file_write(deferred->boottime, &event);
 }

@@ -43,7 +43,7 @@ static AGENT_THREAD_LOCAL struct chunk chunk;
 
 static bool fail(const char *path)
 {
-    const char *parts[] = { "sonde: " VARIABLE ": cannot write ", path, ": ", strerror(errno), "\n" };
+    const char *parts[] = { "sonde: ", VARIABLE, ": cannot write ", path, ": ", strerror(errno), "\n" };
     struct iovec line[COUNT_OF(parts)];
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         line[i] = (struct iovec){ (char *)parts[i], strlen(parts[i]) };
