@@ -20,6 +20,7 @@ from harness.programs import Process
 SAMPLES = ROOT.parent / "shared/samples"
 CLOCK = ["-e", "cpu-clock", "-F", "999"]
 DWARF = ["--call-graph", "dwarf"]
+OWN_MOUNTS = ["unshare", "--mount"]  # Given a tracepoint, perf mounts tracefs and leaves it there.
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +37,10 @@ def split(tmp_path_factory):
     return compile_workload("split.c", folder / "split", "-fomit-frame-pointer")
 
 
-def perf_record(path, flags, *command, pipe=False):
+def perf_record(path, flags, *command, pipe=False, wrapper=()):
     with path.open("wb") as out:
-        subprocess.run(["perf", "record", "-q", "-o", "-" if pipe else path, *flags, "--", *command], check=True,
-                       stdout=out if pipe else None)
+        subprocess.run([*wrapper, "perf", "record", "-q", "-o", "-" if pipe else path, *flags, "--", *command],
+                       check=True, stdout=out if pipe else None)
     return path
 
 
@@ -161,10 +162,11 @@ def test_another_machine_s_file_takes_no_names_from_this_one(split, tmp_path):
 
 
 def test_a_tracepoint_through_a_pipe_has_its_name_and_count(split, tmp_path, root):
-    if subprocess.run(["perf", "stat", "-e", "sched:sched_process_exec", "true"], capture_output=True).returncode:
+    event = ["-e", "sched:sched_process_exec"]
+    if subprocess.run([*OWN_MOUNTS, "perf", "stat", *event, "true"], capture_output=True).returncode:
         pytest.skip("perf has no tracepoints here")
-    path = perf_record(tmp_path / "perf.data", ["-e", "sched:sched_process_exec", "-g"], "sh", "-c",
-                       "/bin/true; /bin/true; :", pipe=True)
+    path = perf_record(tmp_path / "perf.data", [*event, "-g"], "sh", "-c", "/bin/true; /bin/true; :", pipe=True,
+                       wrapper=OWN_MOUNTS)
     assert query(path, "SELECT event, count(*) FROM samples WHERE thread = 'true'") == [["sched:sched_process_exec", 2]]
 
 
