@@ -50,7 +50,6 @@ plugins_lib = static_library(
   'ftrace/encode.c',
   'ftrace/ftrace.c',
   'ftrace/instance.c',
-  'ftrace/kernel_functions.c',
   'ftrace/kernel_ring.c',
   'ftrace/markers.c',
   'ftrace/output.c',

@@ -75,6 +75,12 @@ void symbol_table_sort(struct symbol_table *table)
     table->entries.count = kept;
 }
 
+struct symbol symbol_table_at(const struct symbol_table *table, size_t index)
+{
+    const struct symbol_entry *entry = &table->entries.items[index];
+    return (struct symbol){ name_of(table, entry), entry->start };
+}
+
 struct symbol symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
     const struct symbol_entry *entries = table->entries.items;

@@ -35,6 +35,9 @@ bool symbol_table_add(struct symbol_table *table, uint64_t start, uint64_t size,
                       enum symbol_rank rank);
 void symbol_table_sort(struct symbol_table *table);
 
+// For `index` below `entries.count`, in the order of addresses.
+struct symbol symbol_table_at(const struct symbol_table *table, size_t index);
+
 // The name is NULL unless a symbol's extent holds the address: a neighbour's name is never given.
 struct symbol symbol_table_find(const struct symbol_table *table, uint64_t address);
 

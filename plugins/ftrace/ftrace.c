@@ -96,9 +96,9 @@ static void load_functions(struct ftrace *ftrace)
         needed |= ftrace->config->name_addresses && *plan && (*plan)->has_address;
     if (!needed)
         return;
-    struct kernel_functions *functions = &ftrace->drain.output.functions;
-    AUTO(sonde_error) err = kernel_functions_load(functions, host->root);
-    if (err || !functions->sorted.count)
+    struct output *output = &ftrace->drain.output;
+    AUTO(sonde_error) err = output_load_functions(output, host->root);
+    if (err || !output->functions.entries.count)
         host->note(host, "kernel addresses stay unnamed: %s",
                    err ? err->message : "/proc/kallsyms hides them; set kernel.kptr_restrict to 1");
 }

@@ -1,10 +1,16 @@
 #include "plugins/ftrace/output.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "common/procfs.h"
 #include "plugins/support/bridge.h"
+
+// kallsyms gives no sizes, so this keeps a pointer to data from being named after the last function before it.
+#define LARGEST_FUNCTION (64 * KIB)
 
 enum {
     STATS_STATUS = 1,
@@ -21,7 +27,20 @@ void output_deinit(struct output *output)
     buf_deinit(&output->opening);
     buf_deinit(&output->payload);
     map_deinit(&output->named);
-    kernel_functions_deinit(&output->functions);
+    symbol_table_deinit(&output->functions);
+}
+
+struct sonde_error *output_load_functions(struct output *output, const char *root)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/proc/kallsyms", root);
+    SCOPED(buf) text = { 0 };
+    if (!proc_read(AT_FDCWD, path, &text))
+        return sonde_error_errno("read %s", path);
+    if (symbol_table_read_kallsyms(&output->functions, buf_bytes(&text)))
+        return NULL;
+    symbol_table_deinit(&output->functions);
+    return sonde_error_no_memory();
 }
 
 static struct sonde_error *define(const struct output *output, const struct buf *payload)
@@ -75,11 +94,11 @@ static void put_stats(const struct output *output, const struct kernel_ring *rin
 static struct sonde_error *emit_all_functions(struct output *output)
 {
     const struct sonde_host *host = output->host;
-    const struct kernel_functions *functions = &output->functions;
-    VEC_EACH(function, &functions->sorted) {
-        encode_name(&output->payload, RESULT_SYMBOL, function->address, kernel_function_name(functions, function));
-        if (output->payload.size < output->threshold &&
-            function + 1 < functions->sorted.items + functions->sorted.count)
+    size_t count = output->functions.entries.count;
+    for (size_t i = 0; i < count; i++) {
+        struct symbol function = symbol_table_at(&output->functions, i);
+        encode_name(&output->payload, RESULT_SYMBOL, function.start, function.name);
+        if (output->payload.size < output->threshold && i + 1 < count)
             continue;
         if (host->room(host) < 2 * output->payload.size) {
             host->note(host, "parse_ksyms: the session's ring is too small for all kernel symbols; those that events "
@@ -148,17 +167,17 @@ static struct cpu_batch *batch_of(struct output *output, uint32_t cpu)
 // Readers look an address up as it is, so one inside a function gets an entry of its own.
 static struct sonde_error *name_address(struct output *output, uint64_t address, struct event *event)
 {
-    const struct kernel_function *function = kernel_functions_find(&output->functions, address);
-    if (!function)
+    struct symbol function = symbol_table_find(&output->functions, address);
+    if (!function.name || address - function.start >= LARGEST_FUNCTION)
         return NULL;
-    event->caller_name = kernel_function_name(&output->functions, function);
+    event->caller_name = function.name;
     if (map_find(&output->named, address))
         return NULL;
     SCOPED(buf) name = { 0 };
     SCOPED(buf) payload = { 0 };
     buf_append_string(&name, event->caller_name);
-    if (address != function->address)
-        buf_printf(&name, "+0x%" PRIx64, address - function->address);
+    if (address != function.start)
+        buf_printf(&name, "+0x%" PRIx64, address - function.start);
     encode_name(&payload, RESULT_SYMBOL, address, buf_string(&name));
     payload.failed |= name.failed || !map_put(&output->named, address, 1);
     return define(output, &payload);

@@ -4,8 +4,8 @@
 
 #include <sonde/plugin.h>
 
+#include "common/stack/symbols.h"
 #include "plugins/ftrace/encode.h"
-#include "plugins/ftrace/kernel_functions.h"
 #include "plugins/ftrace/kernel_ring.h"
 
 struct cpu_batch {
@@ -19,8 +19,8 @@ struct output {
     const struct plans *plans;
     size_t threshold; // A batch goes out once it has this many bytes.
     bool monotonic;   // Events are stamped on CLOCK_MONOTONIC.
-    struct kernel_functions functions;
 
+    struct symbol_table functions; // The kernel's.
     uint64_t clock_offset;
     struct buf clocks, opening; // Defined again in each generation,
     struct map named;           // as are these addresses when they next occur.
@@ -32,6 +32,9 @@ struct output {
 };
 
 void output_deinit(struct output *output);
+
+// Without this call, or if the kernel hides its addresses, they stay unnamed.
+struct sonde_error *output_load_functions(struct output *output, const char *root);
 
 // With `all_functions` the whole symbol table goes out. The addresses that events hold are named in any case.
 struct sonde_error *output_begin(struct output *output, const struct kernel_ring *ring, bool all_functions);

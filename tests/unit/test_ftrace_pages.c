@@ -333,7 +333,7 @@ static void a_new_generation_defines_everything_again(void **state)
     boot(state, 8, 4096);
     add_widget_format();
     fake_host_write(kernel.host, "/proc/kallsyms", "2000 T later\n1000 t handler\t[module]\n1008 D data\n");
-    assert_ok(kernel_functions_load(&kernel.drain.output.functions, kernel.host->root));
+    assert_ok(output_load_functions(&kernel.drain.output, kernel.host->root));
     kernel.drain.output.threshold = 1;
     kernel.store_is_full = true;
     put_widget(0);
