@@ -15,6 +15,7 @@ sonde = executable(
   'record/detach.c',
   'record/live.c',
   'record/local_command.c',
+  'record/loss.c',
   'record/options.c',
   'record/plan.c',
   'record/source_cpu.c',

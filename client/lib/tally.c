@@ -40,6 +40,7 @@ struct sonde_error *sonde_tally_add(struct sonde_tally *tally, const struct reco
         TRY(message_unpack(&pb__source_status__descriptor, record->payload, &status));
         TRY(find(tally, bytes_of_string(status->source), &source));
         source->produced = MAX(source->produced, status->produced);
+        source->lost_at_source = MAX(source->lost_at_source, status->lost_at_source);
     } else if (record->sequence || record->definition) {
         TRY(find(tally, record->name, &source));
         source->cursor.sequence = MAX(source->cursor.sequence, record->sequence);

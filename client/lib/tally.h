@@ -13,6 +13,7 @@ enum {
 struct sonde_source_tally {
     Pb__SourceCursor cursor;      // `cursor.source` is the source's name.
     uint64_t produced, delivered; // Events. The difference was lost.
+    uint64_t lost_at_source;      // The part of that which never reached the session's ring.
     bool is_plugin;               // And not the session's journal or its command's output.
 };
 

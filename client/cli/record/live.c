@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "client/cli/record/loss.h"
 #include "client/cli/record/status_line.h"
 #include "client/lib/trace_file.h"
 #include "common/file.h"
@@ -200,14 +201,7 @@ static struct sonde_error *set_up(struct live *live)
 static void sum_up(const struct live *live)
 {
     struct sonde_progress progress = sonde_recording_progress(live->recording);
-    VEC_EACH(source, &progress.tally->sources) {
-        uint64_t lost = source->produced - source->delivered;
-        if (lost && strcmp(source->cursor.source, RECORD_OUTPUT) == 0)
-            log_warning("%s of the command's output came faster than the link, and were lost", units_size(lost).text);
-        else if (lost)
-            log_warning("%s lost %s of %s events; a larger --buffer bridges a slow or broken link",
-                        source->cursor.source, units_count(lost).text, units_count(source->produced).text);
-    }
+    loss_warn(progress.tally);
     SCOPED(buf) redials = { 0 };
     if (progress.redials)
         buf_printf(&redials, "; the link broke %u time%s", progress.redials, progress.redials == 1 ? "" : "s");
