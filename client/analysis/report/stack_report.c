@@ -185,6 +185,27 @@ static struct sonde_error *print_flat(struct printer *printer)
     return NULL;
 }
 
+struct sonde_error *stack_report_print_hottest(struct report *report, const struct profile *profile, const char *title)
+{
+    SCOPED(printer) printer = { report, report->sheet, profile };
+    TRY(groups_init(&printer.groups, profile));
+    VEC_EACH(entry, &profile->entries) {
+        groups_path(&printer.groups, entry);
+        if (printer.groups.path.count)
+            count(&printer, printer.groups.path.items[printer.groups.path.count - 1], entry, true);
+    }
+    TRY(sort_tallies(&printer));
+    if (!printer.tallies.count && report->sheet->format != SHEET_JSON)
+        return NULL;
+    buf_append_string(&printer.text, title);
+    begin_table(&printer, "functions", SHEET_COLUMNS("samples", share_column(&printer, "share_percent")));
+    VEC_EACH(tally, &printer.tallies) {
+        print_weight(&printer, tally->self);
+        print_group(&printer, tally->group);
+    }
+    return NULL;
+}
+
 // Tallies the frames that lie `step` further in than those of the chosen function. Gives that function's total.
 static int64_t count_neighbours(struct printer *printer, const struct function_choice *choice, int step)
 {

@@ -14,5 +14,8 @@
     { "min-percent", "N", "leave smaller branches out of a tree (0.5 in a table, else 0)" }
 // clang-format on
 
+// For the summary: the functions with the most self weight, under `title`.
+struct sonde_error *stack_report_print_hottest(struct report *report, const struct profile *profile, const char *title);
+
 // Prints the one that the request asks for.
 struct sonde_error *stack_report_print(struct report *report, const struct profile *profile);

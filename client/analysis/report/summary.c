@@ -1,11 +1,29 @@
 // sonde report summary: a few lines about each kind of data that the trace holds.
-#include "client/analysis/report/report.h"
+#include "client/analysis/report/stack_report.h"
+#include "client/analysis/track/samples.h"
 
 #define SAMPLED " WHERE ts >= :from AND ts < :to"
 #define TOP " LIMIT iif(:limit < 0, -1, min(:limit, 10))"
 
+extern const struct metric cpu_metrics[];
+
+// Not in SQL, which would sort millions of samples to group them.
+static struct sonde_error *print_functions(struct report *report, const char *title)
+{
+    bool sampled = false;
+    VEC_EACH(event, &samples_of(report->trace)->events)
+        sampled |= event->count && !event->off_cpu;
+    SCOPED(profile) profile = { .trace = report->trace, .request = report->request };
+    if (sampled)
+        TRY(profile_init(&profile, report->trace, &report->selection, report->request, cpu_metrics));
+    struct report brief = *report;
+    brief.limit = MIN(report->limit, 10);
+    return stack_report_print_hottest(&brief, &profile, title);
+}
+
 static const struct {
     const char *name, *title, *sql;
+    struct sonde_error *(*print)(struct report *report, const char *title); // In place of `sql`.
 } sections[] = {
     { "range", "Range",
       "SELECT :from - :start AS from_at, min(:to, :end) - :start AS to_at, min(:to, :end) - :from AS span_ns,"
@@ -25,10 +43,7 @@ static const struct {
     { "slices", "Slices with the most self time",
       "SELECT count(*) AS count_n, sum(dur) AS total_ns, sum(self_dur) AS self_ns, name FROM callstack" SAMPLED
       " AND cookie IS NULL AND chosen_thread(callid) GROUP BY name ORDER BY self_ns DESC" TOP },
-    { "functions", "Functions with the most samples",
-      "SELECT count(*) AS samples_n, 100.0 * count(*) / sum(count(*)) OVER () AS share_percent, module, function"
-      " FROM samples" SAMPLED " AND chosen_thread(itid) AND event ="
-      " (SELECT name FROM perf_event WHERE samples AND NOT off_cpu) GROUP BY module, function ORDER BY 1 DESC" TOP },
+    { "functions", "Functions with the most samples", .print = print_functions },
     { "load", "System load",
       "SELECT avg(total_load) AS mean_percent, max(total_load) AS peak_percent, avg(user_load) AS user_percent,"
       " avg(system_load) AS system_percent FROM cpu_usage" SAMPLED " HAVING count(*)" },
@@ -58,7 +73,8 @@ static const struct {
 static struct sonde_error *run_summary(struct report *report)
 {
     for (size_t i = 0; i < COUNT_OF(sections); i++)
-        TRY(report_table_if_any(report, sections[i].name, sections[i].title, sections[i].sql));
+        TRY(sections[i].print ? sections[i].print(report, sections[i].title)
+                              : report_table_if_any(report, sections[i].name, sections[i].title, sections[i].sql));
     return NULL;
 }
 
