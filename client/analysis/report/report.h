@@ -73,3 +73,6 @@ struct sonde_error *report_require(const struct report *report, const char *tabl
 // end.
 #define REPORT_OVERLAPS "ts < :to AND (dur IS NULL OR ts >= :from OR ts + dur > :from)"
 #define REPORT_CLIPPED_DUR "max(min(coalesce(ts + dur, :end), :to) - max(ts, :from), 0)"
+
+// Shares of a CPU are of the time in which the kernel was watched, which other sources of the trace may exceed.
+#define REPORT_SCHED_SPAN "SELECT min(:to, max(coalesce(ts + dur, :end))) - max(:from, min(ts)) FROM sched_slice"

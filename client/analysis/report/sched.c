@@ -1,10 +1,8 @@
 // sonde report sched: what each CPU and thread did, and the wake-ups that waited longest.
 #include "client/analysis/report/cpu_holders.h"
 
-// Shares are of the time in which the kernel was watched, which other sources of the trace may exceed.
 #define SPANS                                                                                                          \
-    "WITH watched AS (SELECT min(:to, max(coalesce(ts + dur, :end))) - max(:from, min(ts)) AS length FROM "            \
-    "sched_slice),"                                                                                                    \
+    "WITH watched(length) AS (" REPORT_SCHED_SPAN "),"                                                                 \
     " span AS (SELECT cpu, itid, end_state, " REPORT_CLIPPED_DUR " AS length, ts >= :from AS starts_inside"            \
     " FROM sched_slice WHERE " REPORT_OVERLAPS " AND chosen_thread(itid))"
 

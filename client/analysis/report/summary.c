@@ -32,7 +32,7 @@ static const struct {
       " (SELECT count(*) FROM callstack" SAMPLED " AND chosen_thread(coalesce(child_callid, callid))) AS slices_n"
       " FROM trace_range WHERE start_ts IS NOT NULL" },
     { "cpus", "CPUs",
-      "SELECT cpu, sum(length) AS busy_ns, 100.0 * sum(length) / (min(:to, :end) - :from) AS busy_share_percent,"
+      "SELECT cpu, sum(length) AS busy_ns, 100.0 * sum(length) / (" REPORT_SCHED_SPAN ") AS busy_share_percent,"
       " count(*) AS switches_n FROM (SELECT cpu, " REPORT_CLIPPED_DUR " AS length FROM sched_slice"
       " WHERE " REPORT_OVERLAPS " AND itid AND chosen_thread(itid)) GROUP BY cpu" },
     { "processes", "Processes that ran the most",
@@ -55,8 +55,8 @@ static const struct {
     { "sampled_processes", "Sampled processes",
       "WITH sample AS (SELECT ipid, iif(name = 'cpu.time_ms', value, NULL) AS ms,"
       " iif(name = 'mem.rss', value, NULL) AS rss FROM counters" SAMPLED " AND name IN ('cpu.time_ms', 'mem.rss')"
-      " AND ipid AND itid IS NULL), listed AS (SELECT ipid, cpu_time AS ms, rss_kb AS rss FROM live_process" SAMPLED
-      "),"
+      " AND ipid AND itid IS NULL),"
+      " listed AS (SELECT ipid, coalesce(own_cpu_time, cpu_time) AS ms, rss_kb AS rss FROM live_process" SAMPLED "),"
       " spent AS (SELECT ipid, max(ms) - min(ms) AS ms, max(rss) AS rss FROM sample GROUP BY ipid"
       " UNION ALL SELECT ipid, max(ms) - min(ms), max(rss) FROM listed GROUP BY ipid)"
       " SELECT pid, name AS process, 1000000 * max(ms) AS cpu_time_ns, 1024 * max(rss) AS peak_rss_bytes"
