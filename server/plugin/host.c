@@ -29,7 +29,7 @@ static void warn_of_size_locked(struct source *source, size_t size)
     source->warned_of_size = true;
     char text[TEXT_SIZE];
     snprintf(text, sizeof text, "a record of %s was lost because it is larger than %s", units_size(size).text,
-             size > RECORD_MAX_PAYLOAD ? "the limit for a record" : "the ring; give it more `buffers { pages }`");
+             size > RECORD_MAX_PAYLOAD ? "the limit for a record" : "the ring; raise --buffer, or `buffers { pages }`");
     write_journal_locked(source, PB__JOURNAL_ENTRY__KIND__NOTE, text);
 }
 
