@@ -108,6 +108,14 @@ def test_a_process_that_was_running_before_perf_has_its_names(split, tmp_path):
     assert all(stack.startswith(f"split (pid {running.pid});_start;") for stack in hot_stacks(path, "--by=process"))
 
 
+def test_a_recording_of_the_whole_system_has_the_counts_of_perf_report(split, tmp_path, root):
+    program = shutil.copy(split, tmp_path / "mine")
+    path = perf_record(tmp_path / "perf.data", [*CLOCK, "-a", "-g", "-N"], program, "0.1")
+    theirs, = perf_report(path, "dso").values()
+    assert query(path, "SELECT count(*), sum(module = 'mine') FROM samples") == [
+        [sum(samples for samples, _ in theirs.values()), theirs["mine"][0]]]
+
+
 def hot_stacks(path, *flags, **options):
     stacks = [stack for stack in folded(path, *flags, **options) if re.search(r"\b(sixty|thirty|ten)\b", stack)]
     assert stacks

@@ -265,6 +265,30 @@ def test_a_hiperf_config_gives_our_records(programs, tmp_path, root):
     assert "--cpu-limit does nothing" in notes(trace) and not (tmp_path / "perf.data").exists()
 
 
+SPINNERS = """
+import sys, threading, zlib
+def spin():
+    while True:
+        zlib.crc32(bytes(1 << 20))
+threads = [threading.Thread(target=spin, daemon=True) for _ in range(2)]
+for thread in threads:
+    thread.start()
+print("ready", *(thread.native_id for thread in threads), sep="\\n", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("option", ["-t", "--app"])
+def test_hiperfs_options_choose_the_threads_and_the_time(option, tmp_path):
+    name = f"spinners-{os.getpid()}"
+    with start("bash", "-c", f'exec -a {name} /usr/bin/python3 -c "$0"', SPINNERS) as process:
+        tids = [int(process.stdout.readline()) for _ in range(2)]
+        config = hiperf(f"-f 1000 -d 0.5 {option} {tids[0] if option == '-t' else name}")
+        samples, _ = record(tmp_path, "-c-", "-t", "2", input=config)
+    assert {sample.thread.tid for sample in samples} == set(tids[:1] if option == "-t" else tids)
+    assert samples[-1].time - samples[0].time < 1500 * MS
+
+
 @pytest.mark.parametrize("flags, config, status, message", [
     (["--cpu-event=page-fault"], None, 1, "did you mean 'page-faults'"),
     (["--cpu-event=cpu-clock", "--call-graph=lbr"], None, 1, "no last branch records"),
