@@ -58,11 +58,20 @@ static void add_process(struct cpu *cpu, int64_t ts, const Pb__ProcessCpuInfo *p
         counters_put(trace, COUNTER_PROCESS, ipid, "cpu.children_time_ms", ts, (int64_t)process->children_cpu_time_ms);
 }
 
+// A zombie is still polled after the scheduler has seen it die, and is no new thread.
+static row_id find_thread(const struct cpu *cpu, const Pb__ThreadInfo *thread, int32_t pid)
+{
+    row_id itid = tasks_find_thread(cpu->trace, thread->tid);
+    bool is_same =
+        thread->start_time && itid < cpu->threads.count && cpu->threads.items[itid].start_time == thread->start_time;
+    return is_same ? itid : tasks_thread(cpu->trace, thread->tid, pid);
+}
+
 static void add_thread(struct cpu *cpu, int64_t ts, const Pb__ThreadInfo *thread)
 {
     struct trace *trace = cpu->trace;
     int32_t pid = thread->pid ? thread->pid : MAX(cpu->configured_pid, 0);
-    row_id itid = tasks_thread(trace, thread->tid, pid);
+    row_id itid = find_thread(cpu, thread, pid);
     struct task_time *last = TRACE_SLOT(trace, &cpu->threads, itid);
     if (last && last->start_time && last->start_time != thread->start_time && thread->tid != pid) {
         tasks_thread_dead(trace, last->ts, itid);
