@@ -56,6 +56,15 @@ static struct sonde_error *enter(const struct recovery *recovery, const char *na
     return catalog_put(recovery->catalog, &info);
 }
 
+// The catalog cannot vouch for a file: a power cut may have undone its last commits, back to an older recording of
+// that name.
+static bool is_unfinished(const struct recovery *recovery, const char *name, const struct folder_file *file)
+{
+    AUTO_FD fd = -1;
+    AUTO(sonde_error) err = folder_open_file(recovery->recordings_fd, name, file->name.text, O_RDONLY, &fd);
+    return !err && !trace_is_finished(fd);
+}
+
 static struct sonde_error *visit_folder(void *context, const char *name)
 {
     struct recovery *recovery = context;
@@ -73,7 +82,8 @@ static struct sonde_error *visit_folder(void *context, const char *name)
     AUTO_PB(Pb__ListRecordingsResponse) rows = NULL;
     TRY(catalog_list(recovery->catalog, name, NULL, &rows));
     const Pb__RecordingInfo *known = rows->n_recordings ? rows->recordings[0] : NULL;
-    if (!known || known->state == PB__RECORDING_INFO__STATE__RECORDING) {
+    if (!known || known->state == PB__RECORDING_INFO__STATE__RECORDING ||
+        is_unfinished(recovery, name, &files.items[files.count - 1])) {
         TRY(enter(recovery, name, known, &files));
         TRY(folder_list(recovery->recordings_fd, name, &files));
     }

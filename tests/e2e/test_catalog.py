@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import SONDED, Session, htrace, numbered, plugin, sonde, wait_until
+from harness import SONDED, Session, htrace, numbered, pb, plugin, sonde, wait_until
 from harness.detached import Device
 from harness.numbered import NAME
 
@@ -73,6 +73,21 @@ def test_after_a_power_cut_a_file_is_repaired_to_its_last_whole_record(device, t
     assert (row["state"], row["labels"]) == ("interrupted", "board=7") and "last whole record" in row["reason"]
     assert [event.number for event in events_of_cut_file(file)] == list(range(1, 101))
     assert "cut" in sonde("info", file).stdout
+
+
+def test_a_cut_file_is_repaired_although_the_catalog_remembers_an_older_recording_of_its_name(device):
+    device.record_numbers("again", rate=0, count=100)
+    [file] = device.files("again")
+    wait_until(lambda: htrace.read_unfinished(file).accounts[NAME].delivered == 100)
+    owner = device.listing()["again"]["owner"]
+    device.server.kill()
+    with catalog(device) as database:
+        database.execute("UPDATE recording SET state = ?, owner = 'before'", [pb.RecordingInfo.FINISHED])
+    device.server.start()
+
+    row = device.listing()["again"]
+    assert (row["state"], row["owner"]) == ("interrupted", owner)
+    assert len(events_of_cut_file(file)) == 100
 
 
 def overwrite(path, offset):
