@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import config_text, htrace, pb, sonde, start_sonde, wait_until
+from harness import config_text, htrace, sonde, start_sonde, wait_until
 from harness.analysis import query, report
 from harness.detached import Device
 from harness.kernel import events
@@ -99,9 +99,8 @@ def test_loss_at_the_source_does_not_ask_for_a_larger_ring(server, tmp_path):
 def test_the_summary_agrees_with_the_other_reports(root, tmp_path):
     out = tmp_path / "trace"
     spin = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.3: pass'"
-    sonde("record", *SOURCES, "-o", out, "--", "sh", "-c", f"{spin}; {spin}; :")
+    shell = int(sonde("record", *SOURCES, "-o", out, "--", "sh", "-c", f"{spin}; echo $$").stdout)
     summary = report("summary", out)
-    shell = htrace.read(out).messages("cpu-plugin", pb.CpuData)[-1].processes[0].pid
     own = report("summary", out, "--process", shell)["sampled_processes"]
     assert len(own) == 1, "a zombie is still the same process"
     assert own[0]["cpu_time_ns"] < 0.2e9, "its children's time is theirs"
