@@ -21,11 +21,14 @@ in_program_options = {
   'install_rpath': '$ORIGIN',
 }
 dl_dep = cc.find_library('dl', required: false)
-agent_lib = shared_library(
-  'sonde-agent',
+agent_sources = files(
   'agent/runtime/door.c',
   'agent/runtime/link.c',
   'agent/runtime/writer.c',
+)
+agent_lib = shared_library(
+  'sonde-agent',
+  agent_sources,
   dependencies: dl_dep,
   kwargs: in_program_options,
 )
@@ -113,23 +116,33 @@ plugins_lib = static_library(
 )
 plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_dependencies)
 
-shared_library(
-  'sonde-heap',
+heap_sources = files(
   'heap/preload/chosen.c',
   'heap/preload/code.c',
   'heap/preload/malloc.c',
   'heap/preload/new.c',
   'heap/preload/redirect.c',
   'heap/preload/thread.c',
-  dependencies: [dl_dep, unwind_dep],
-  link_with: agent_lib,
-  kwargs: in_program_options + {
-    # A hook is the first frame of each stack, also by frame pointers.
-    'c_args': ['-O2', '-fno-builtin-malloc', '-fno-omit-frame-pointer', '-fno-stack-protector', '-funwind-tables'],
-    # Its table must hold its own functions, even where the program's come first.
-    'link_args': in_program_options['link_args'] + ['-Wl,-Bsymbolic-functions'],
-  },
 )
+heap_options = in_program_options + {
+  'dependencies': [dl_dep, unwind_dep],
+  # A hook is the first frame of each stack, also by frame pointers.
+  'c_args': ['-O2', '-fno-builtin-malloc', '-fno-omit-frame-pointer', '-fno-stack-protector', '-funwind-tables'],
+  # Its table must hold its own functions, even where the program's come first.
+  'link_args': in_program_options['link_args'] + ['-Wl,-Bsymbolic-functions'],
+}
+shared_library('sonde-heap', heap_sources, link_with: agent_lib, kwargs: heap_options)
+
+# For attaching to a program on musl. Descriptors reach its thread-local data without a symbol of glibc's loader.
+if host_machine.cpu_family() in inject_machines
+  musl_arguments = ['-DAGENT_FOR_MUSL_DLOPEN', cc.get_supported_arguments('-mtls-dialect=gnu2')]
+  shared_library(
+    'sonde-heap-musl',
+    agent_sources,
+    heap_sources,
+    kwargs: heap_options + {'c_args': heap_options['c_args'] + musl_arguments},
+  )
+endif
 
 # These hooks run by the million, and a stack protector would show in their cost.
 timing_options = in_program_options + {'c_args': ['-fno-stack-protector'], 'link_with': agent_lib}

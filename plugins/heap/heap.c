@@ -5,15 +5,9 @@
 #include "plugins/heap/ledger.h"
 #include "plugins/support/bridge.h"
 
-#define LIBRARY "libsonde-heap.so"
 #define EVENT_PERIOD (250 * NS_PER_MS) // Without statistics: how often the rest is reported.
 #define LONGEST_BACKOFF (60 * NS_PER_S)
 #define FLUSH_PERIOD (100 * NS_PER_MS)
-
-struct attached {
-    int32_t pid;
-    struct heap_attachment *attachment;
-};
 
 struct heap {
     struct heap_session session;
@@ -21,7 +15,6 @@ struct heap {
     bool waits_for_start;
     int32_t launched_pid;
     VEC(struct heap_ledger *) ledgers;
-    VEC(struct attached) attached;
     uint64_t start_time, last_report, next_report, next_flush;
 };
 
@@ -58,38 +51,15 @@ static void end_process(void *context, struct agent_process *process)
     }
 }
 
-static void detach_ended(struct heap *heap)
-{
-    for (size_t i = heap->attached.count; i-- > 0;) {
-        if (getpgid(heap->attached.items[i].pid) < 0) {
-            heap_detach(heap->attached.items[i].attachment);
-            vec_remove(&heap->attached, i);
-        }
-    }
-}
-
-static struct sonde_error *attach(struct heap *heap, const struct sonde_target *target, bool has_library)
-{
-    detach_ended(heap);
-    AUTO_FREE char *library = NULL;
-    TRY(agent_library_find(LIBRARY, &library));
-    if (!vec_reserve(&heap->attached, 1))
-        return sonde_error_no_memory();
-    struct attached attached = { .pid = target->pid };
-    TRY(heap_attach(heap->session.host, target, library, has_library, &attached.attachment));
-    heap->attached.items[heap->attached.count++] = attached;
-    return NULL;
-}
-
 static struct sonde_error *has_agent(void *context, const struct sonde_target *target)
 {
-    return attach(context, target, true);
+    return heap_check_attached(target);
 }
 
 static struct sonde_error *lacks_agent(void *context, const struct sonde_target *target)
 {
     struct heap *heap = context;
-    return heap->waits_for_start ? NULL : attach(heap, target, false);
+    return heap->waits_for_start ? NULL : heap_attach(target);
 }
 
 static const struct agent_hub_calls hub_calls = {
@@ -101,19 +71,11 @@ static const struct agent_hub_calls hub_calls = {
     .has_agent = has_agent,
 };
 
-static void detach_all(struct heap *heap)
-{
-    VEC_EACH(attached, &heap->attached)
-        heap_detach(attached->attachment);
-    vec_deinit(&heap->attached);
-}
-
 static void heap_destroy(struct heap *heap)
 {
     if (!heap)
         return;
     agent_hub_destroy(heap->hub);
-    detach_all(heap);
     vec_deinit(&heap->ledgers);
     heap_modules_deinit(&heap->session.modules);
     heap_output_deinit(&heap->session.output);
@@ -152,7 +114,7 @@ static struct sonde_error *configure(struct heap *heap, Pb__NativeHookConfig *co
     AUTO_FREE uint8_t *packed = malloc(size);
     if (!packed || host->effective_config(host, packed, protobuf_c_message_pack(&config->base, packed)))
         return sonde_error_no_memory();
-    TRY(agent_library_preload(host, LIBRARY));
+    TRY(agent_library_preload(host, HEAP_LIBRARY));
     struct agent_hub_options options = {
         .source = AGENT_HEAP,
         .what = "heap profiling",
@@ -170,7 +132,7 @@ static struct sonde_error *configure(struct heap *heap, Pb__NativeHookConfig *co
 static int heap_probe(const struct sonde_host *host)
 {
     AUTO_FREE char *library = NULL;
-    return plugin_status(host, agent_library_find(LIBRARY, &library));
+    return plugin_status(host, agent_library_find(HEAP_LIBRARY, &library));
 }
 
 static int heap_prepare(const struct sonde_host *host, const void *data, size_t size, void **state)
@@ -241,7 +203,7 @@ static bool has_missed_command(const struct heap *heap)
         SCOPED(buf) maps = { 0 };
         if (targets[i]->launched)
             return !targets[i]->held && proc_read(targets[i]->proc_fd, "maps", &maps) &&
-                   !strstr(buf_string(&maps), LIBRARY);
+                   !strstr(buf_string(&maps), HEAP_LIBRARY);
     }
     return false;
 }
@@ -252,15 +214,14 @@ static struct sonde_error *follow(struct heap *heap)
         TRY(collect(heap, false));
     TRY(agent_hub_finish(heap->hub));
     TRY(heap_output_flush(&heap->session.output));
-    detach_all(heap);
     if (agent_hub_joined(heap->hub))
         return NULL;
     if (heap->launched_pid)
         return sonde_error_create(SONDE_FAILED_PRECONDITION,
-                                  "the command did not load " LIBRARY ": it is statically linked, setuid, or for "
+                                  "the command did not load " HEAP_LIBRARY ": it is statically linked, setuid, or for "
                                   "another kind of machine; profile a dynamically linked build without setuid");
     if (heap->waits_for_start)
-        heap->session.host->note(heap->session.host, "no target has started with " LIBRARY " in LD_PRELOAD");
+        heap->session.host->note(heap->session.host, "no target has started with " HEAP_LIBRARY " in LD_PRELOAD");
     return NULL;
 }
 

@@ -19,7 +19,12 @@
 #define AGENT_EXPORT __attribute__((visibility("default")))
 
 // Other models call into the loader, which may allocate. Keep such data small: a late dlopen() has little room for it.
+// musl has no room at all, but never allocates on access.
+#ifdef AGENT_FOR_MUSL_DLOPEN
+#define AGENT_THREAD_LOCAL __thread
+#else
 #define AGENT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#endif
 
 // One thread's end of one ring.
 struct agent_writer {
