@@ -94,16 +94,20 @@ def test_a_config_attaches_by_name_and_symbols_name_a_stripped_program(folder, t
     assert "main;leak;take 100000" in sonde("export", out, "--format=folded", "--symbols", unstripped).stdout
 
 
+def has_allocations(path):
+    return sonde("export", path, "--format=folded", "--metric=allocations", status=None).stdout
+
+
 @pytest.mark.parametrize("mode", ["allocate", "threads"])
 def test_a_busy_program_outlives_sonded(folder, tmp_path, server, mode):
     out = tmp_path / "out.htrace"
     with running(build_target(folder), mode) as target:
         with recording(out, "--heap", "--pid", target.pid):
-            wait_until(lambda: "churn" in sonde("report", "heap", out, "--metric=allocations", status=None).stdout)
+            wait_until(lambda: has_allocations(out), "the first counts")
         assert report("heap", out)["totals"][0]["leaked"] < 4 * 8000
         out.unlink()
         with start_sonde("record", "--device", f"unix:{server.socket}", "--heap", "--pid", target.pid, "-o", out):
-            wait_until(lambda: "churn" in sonde("report", "heap", out, "--metric=allocations", status=None).stdout)
+            wait_until(lambda: has_allocations(out), "the first counts")
             server.kill()
         finish(target)
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "plugins/agent/runtime/agent.h"
 #include "plugins/heap/preload/hooks.h"
 
 enum {
@@ -23,6 +24,11 @@ static void *marking_malloc(size_t size)
 
 const struct heap_hook heap_c_hooks[] = { { "malloc", marking_malloc, &original_malloc }, { 0 } };
 const struct heap_hook heap_cxx_hooks[] = { { 0 } };
+
+// There is no agent behind these hooks.
+void agent_start_dormant(enum agent_source source)
+{
+}
 
 __attribute__((constructor)) static void disturb(void)
 {

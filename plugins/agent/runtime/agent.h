@@ -55,6 +55,10 @@ extern AGENT_EXPORT AGENT_THREAD_LOCAL struct agent_writer *agent_writers[AGENT_
 // An event that comes earlier does the same.
 AGENT_EXPORT void agent_start(enum agent_source source);
 
+// The same for a library that a session is loading into a running program. That session cannot answer before the
+// constructor has returned, and knocks afterwards.
+AGENT_EXPORT void agent_start_dormant(enum agent_source source);
+
 static inline bool agent_is_wanted(enum agent_source source)
 {
     return atomic_load_explicit(&agent_door->calls[source], memory_order_relaxed);

@@ -74,10 +74,10 @@ static void open_door(void)
     void *place = agent_door == &first_door ? NULL : agent_door;
     struct agent_door *door = NULL;
     int fd = (int)syscall(SYS_memfd_create, AGENT_DOOR_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && ftruncate(fd, sizeof *door) == 0 && fcntl(fd, F_ADD_SEALS, AGENT_SEALS) == 0 &&
+    if (fd >= 0 && ftruncate(fd, sizeof *door) == 0 && syscall(SYS_fcntl, fd, F_ADD_SEALS, AGENT_SEALS) == 0 &&
         fstat(fd, &door_file) == 0) {
         door = agent_map(place, sizeof *door, fd, 0);
-        door_fd = fcntl(fd, F_DUPFD_CLOEXEC, DOOR_FD);
+        door_fd = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, DOOR_FD);
     }
     if (fd >= 0)
         syscall(SYS_close, fd);
@@ -172,10 +172,10 @@ static bool join(enum agent_source source, struct agent_invitation invitation)
     return true;
 }
 
-static void start_source(enum agent_source source)
+static void start_source(enum agent_source source, bool may_join)
 {
-    bool has_joined = join(source, inherited_invitation(source));
-    for (uint64_t lobby = 1; lobby <= AGENT_LOBBY_COUNT && !has_joined; lobby++)
+    bool has_joined = may_join && join(source, inherited_invitation(source));
+    for (uint64_t lobby = 1; may_join && lobby <= AGENT_LOBBY_COUNT && !has_joined; lobby++)
         has_joined = join(source, (struct agent_invitation){ .address = lobby });
     if (!has_joined)
         atomic_store(&agent_door->calls[source], 0);
@@ -194,7 +194,7 @@ static bool is_first(_Atomic int *phase)
     return false;
 }
 
-void agent_start(enum agent_source source)
+static void start(enum agent_source source, bool may_join)
 {
     KEEP_ERRNO;
     if (is_first(&process_phase)) {
@@ -202,7 +202,17 @@ void agent_start(enum agent_source source)
         atomic_store(&process_phase, STARTED);
     }
     if (is_first(&source_phases[source])) {
-        start_source(source);
+        start_source(source, may_join);
         atomic_store(&source_phases[source], STARTED);
     }
+}
+
+void agent_start(enum agent_source source)
+{
+    start(source, true);
+}
+
+void agent_start_dormant(enum agent_source source)
+{
+    start(source, false);
 }

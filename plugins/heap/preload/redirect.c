@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/base.h"
+#include "plugins/agent/runtime/agent.h"
 #include "plugins/heap/preload/hooks.h"
 
 __attribute__((visibility("default"))) int sonde_heap_redirect_result;
@@ -188,6 +188,7 @@ __attribute__((constructor(101))) static void redirect(void)
     if (dl_iterate_phdr(compare_with_libc, NULL) <= 0)
         return;
     dl_iterate_phdr(find_originals, NULL);
+    agent_start_dormant(AGENT_HEAP);
     dl_iterate_phdr(redirect_definitions, NULL);
     dl_iterate_phdr(redirect_references, NULL);
 }

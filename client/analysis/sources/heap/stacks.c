@@ -315,7 +315,7 @@ bool heap_stacks_define(struct heap_stacks *stacks, const struct pb_field *membe
         put(stacks, FRAME_MAP, pid, id, stacks->frames.count);
         stacks->trace->failed |= !vec_push(&stacks->frames, decode_frame(stacks, pid, fields[2].bytes));
     } else {
-        put(stacks, member->number, pid, id, trace_intern(stacks->trace, fields[2].bytes));
+        put(stacks, member->number, pid, id, fields[2].bytes.size ? trace_intern(stacks->trace, fields[2].bytes) : 0);
     }
     if (member->number == FILE_PATH)
         put(stacks, BUILD_ID, pid, id, stacks_intern_build_id(stacks->trace, build_id.bytes));
