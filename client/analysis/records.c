@@ -137,8 +137,11 @@ static void account(struct trace *trace, struct source *source, const struct rec
         health_reach_total(trace, source, record->event_total - MIN(record->event_count, record->event_total), ts);
         source->events += record->event_count;
         source->total = record->event_total;
-        if (ts != NO_VALUE)
-            trace_cover(trace, source->heard = ts);
+        source->heard = ts == NO_VALUE ? source->heard : ts;
+        // Notes from the preparation of sources are older than the recording.
+        bool is_early = ts < (int64_t)trace->clocks.boottime && bytes_equal_string(record->name, RECORD_JOURNAL);
+        if (ts != NO_VALUE && !is_early)
+            trace_cover(trace, ts);
     }
     if (record->watermark)
         source->watermark = MAX(source->watermark, trace_time(trace, CLOCK_BOOTTIME, record->watermark));

@@ -185,6 +185,12 @@ def test_clocks_meet_on_one_timeline(save):
     assert query(path, "SELECT ts FROM callstack UNION ALL SELECT ts FROM cpu_usage") == [[BOOT + 5]] * 2
 
 
+def test_a_note_from_before_the_start_does_not_lengthen_the_trace(save):
+    note = record("sonde-journal", pb.JournalEntry(text="slow to prepare"), sequence=1, boottime=BOOT - 10**9)
+    path = save(section(note, marks(0, (BOOT + 5, "B|7|a"))))
+    assert query(path, "SELECT start_ts, text FROM trace_range, journal") == [[BOOT + 5, "slow to prepare"]]
+
+
 def part(number, before, total, **status):
     header = pb.SessionHeader(sources=["numbers-plugin"], part=number, clocks={"boottime": BOOT},
                               before=[{"source": "numbers-plugin", "produced": before}])
