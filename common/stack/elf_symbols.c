@@ -157,3 +157,31 @@ bool elf_symbols_read(Elf *elf, const struct unwind_tables *tables, struct symbo
     symbol_table_sort(table);
     return true;
 }
+
+void elf_each_definition(Elf *elf, bool (*visit)(void *context, const struct elf_definition *definition), void *context)
+{
+    static const unsigned types[] = { SHT_SYMTAB, SHT_DYNSYM };
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct symbol_source source;
+        GElf_Sym symbol;
+        if (!open_source(elf, section_of_type(elf, types[i]), &source))
+            continue;
+        for (int index = 0; gelf_getsym(source.symbols, index, &symbol); index++) {
+            unsigned type = GELF_ST_TYPE(symbol.st_info);
+            struct bytes name = name_of(&source, &symbol);
+            if (!name.size || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS ||
+                (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT && type != STT_TLS))
+                continue;
+            char text[4097];
+            snprintf(text, sizeof text, "%.*s", (int)name.size, (const char *)name.data);
+            if (!visit(context, &(struct elf_definition){ text, symbol.st_value, symbol.st_size, type }))
+                return;
+        }
+    }
+}
+
+const char *elf_skip_library(const char *text)
+{
+    const char *colon = strchr(text, ':');
+    return colon && colon[1] != ':' ? colon + 1 : text;
+}

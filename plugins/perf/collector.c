@@ -116,7 +116,7 @@ static void report_loss(struct collector *collector, uint64_t total)
         return;
     host->loss(host, total - collector->lost_reported);
     collector->lost_reported = total;
-    if (!collector->has_noted_loss)
+    if (!collector->has_noted_loss && !collector->divert)
         host->note(host, "the kernel's ring ran over: lower the rate or the stack size, or raise ring_pages");
     collector->has_noted_loss = true;
 }
@@ -131,7 +131,8 @@ static void take_loss(struct collector *collector, const struct cpu_slot *slot, 
     collector->lost_in_records += count;
     collector->tasks.lost_at = time;
     report_loss(collector, collector->lost_in_records);
-    batch_add_gap(&collector->batch, PB__PERF_GAP__REASON__OVERRUN, slot->cpu, slot->last_time, time, count);
+    if (!collector->divert)
+        batch_add_gap(&collector->batch, PB__PERF_GAP__REASON__OVERRUN, slot->cpu, slot->last_time, time, count);
 }
 
 static void end_throttling(struct collector *collector, struct cpu_slot *slot, uint64_t id, uint64_t time)
@@ -165,7 +166,7 @@ struct sonde_error *collector_take(struct collector *collector, struct cpu_slot 
     }
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
-        err = take_sample(collector, slot, &record, time);
+        err = collector->divert ? NULL : take_sample(collector, slot, &record, time);
         break;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
@@ -189,6 +190,8 @@ struct sonde_error *collector_take(struct collector *collector, struct cpu_slot 
             collector->host->loss(collector->host, 1);
     }
     slot->last_time = time;
+    if (!err && collector->divert)
+        err = collector->divert(collector, &record, time);
     return err || !collector->tasks.failed ? err : sonde_error_no_memory();
 }
 

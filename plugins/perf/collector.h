@@ -20,6 +20,10 @@ struct collector {
     uint64_t drained_to;     // BOOTTIME.
     uint64_t lost_in_records, lost_reported;
     bool has_noted_loss, has_noted_throttling;
+
+    // For a plugin that follows processes in the same way, and has events of its own in the rings. It gets all samples
+    // and the news of overruns in place of the batch, and sees every other record once `tasks` has.
+    struct sonde_error *(*divert)(struct collector *collector, const struct record_origin *record, uint64_t time);
 };
 
 struct sonde_error *collector_init(struct collector *collector, const struct sonde_host *host, struct taps *taps);

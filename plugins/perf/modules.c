@@ -109,6 +109,15 @@ static int find_by_mapping(const struct module *module, struct process *process,
     return fd >= 0 ? fd : keep_if_same(module, target_file_find_link(folder, "exe", &status), &status);
 }
 
+int module_open(const struct module *module, struct process *process, const struct mapping *mapping)
+{
+    struct stat status;
+    AUTO_FD found = find_by_path(module, process, &status);
+    if (found < 0)
+        found = find_by_mapping(module, process, mapping);
+    return found < 0 ? -1 : target_file_read(found, &process->rights);
+}
+
 // A file can be rewritten in place, and a deleted one's inode is soon used again.
 static bool is_current(struct module *module, struct process *process, uint64_t time)
 {

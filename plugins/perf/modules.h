@@ -45,6 +45,9 @@ struct module *modules_get(struct modules *modules, struct process *process, con
 // NULL if the mapping is of no file, or of none that can be read.
 const struct elf_file *modules_load(struct modules *modules, struct process *process, const struct mapping *mapping);
 
+// The file itself, opened with the process's rights. Like open(), it gives -1 and errno on failure.
+int module_open(const struct module *module, struct process *process, const struct mapping *mapping);
+
 uint32_t module_define(struct module *module, struct stack_table *table);
 
 // Frees those whose `used_at` is before `time`.

@@ -215,6 +215,24 @@ struct sonde_error *taps_open_thread(struct taps *taps, int process_fd, int32_t 
     return cause == ESRCH ? NULL : perf_event_refusal(text, 2);
 }
 
+bool taps_open_other(struct taps *taps, const struct perf_event_attr *attr, uint32_t event, int32_t tid)
+{
+    struct tap tap = { .serial = ++taps->last_serial };
+    int cause = vec_reserve(&taps->of_threads, 1) ? 0 : ENOMEM;
+    VEC_EACH(slot, &taps->cpus) {
+        if (!cause && !open_outlet(taps, &tap, *attr, event, slot, tid) && errno != ENODEV)
+            cause = errno;
+    }
+    if (cause) {
+        close_tap(taps, &tap);
+    } else {
+        control(&tap, PERF_EVENT_IOC_ENABLE);
+        taps->of_threads.items[taps->of_threads.count++] = tap;
+    }
+    errno = cause;
+    return !cause;
+}
+
 static bool has_hung_up(const struct tap *tap)
 {
     VEC_EACH(outlet, &tap->outlets) {

@@ -47,6 +47,10 @@ void taps_deinit(struct taps *taps);
 // `process_fd` is its process's folder in /proc, which proves that the number still means that thread.
 struct sonde_error *taps_open_thread(struct taps *taps, int process_fd, int32_t tid, bool at_exec);
 
+// Opens an event that the settings do not have, under the index `event`: on a thread, or with -1 on every process.
+// False, with errno, on failure.
+bool taps_open_other(struct taps *taps, const struct perf_event_attr *attr, uint32_t event, int32_t tid);
+
 // Closes the taps whose threads had all exited at the call before, so that their records have been read.
 void taps_close_spent(struct taps *taps);
 

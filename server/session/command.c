@@ -73,7 +73,7 @@ static void check_exit(evutil_socket_t fd, short what, void *argument)
     struct command *command = argument;
     if (command->state == COMMAND_RUNNING &&
         waitid(P_PID, (id_t)command->launch.pid, &command->exit, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-        command->exit.si_pid)
+        command->exit.si_pid && command->exit.si_code != CLD_TRAPPED) // A plugin may trace its first steps.
         command->state = COMMAND_EXITED;
     event_active(command->options.changed, 0, 0);
 }
