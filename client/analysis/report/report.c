@@ -10,6 +10,10 @@
     X(heap) \
     X(threads) \
     X(slices) \
+    X(calls) \
+    X(between) \
+    X(sequence) \
+    X(watch) \
     X(sched) \
     X(why) \
     X(syscalls) \
