@@ -11,8 +11,10 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &memory_plugin,
     &network_plugin,
     &perf_plugin,
+    &probe_plugin,
     &process_plugin,
     &sections_plugin,
+    &watch_plugin,
     NULL,
 };
 // clang-format on

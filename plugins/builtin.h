@@ -12,8 +12,10 @@ extern const struct sonde_plugin hiperf_plugin;
 extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;
 extern const struct sonde_plugin perf_plugin;
+extern const struct sonde_plugin probe_plugin;
 extern const struct sonde_plugin process_plugin;
 extern const struct sonde_plugin sections_plugin;
+extern const struct sonde_plugin watch_plugin;
 
 // Ends with NULL.
 extern const struct sonde_plugin *const builtin_plugins[];

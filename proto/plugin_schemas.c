@@ -27,8 +27,10 @@ static const struct {
     { "nativehook", &pb__native_hook_config__descriptor },
     { "network-plugin", &pb__network_config__descriptor },
     { "perf-plugin", &pb__perf_config__descriptor },
+    { "probe-plugin", &pb__probe_config__descriptor },
     { "process-plugin", &pb__process_config__descriptor },
     { "sections-plugin", &pb__sections_config__descriptor },
+    { "watch-plugin", &pb__watch_config__descriptor },
     // clang-format on
 };
 

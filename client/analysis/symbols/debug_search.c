@@ -70,7 +70,7 @@ static void index_tree(struct debug_search *search, struct trace *trace, const c
         fts_close(tree);
 }
 
-static void index_once(struct debug_search *search, struct trace *trace)
+void debug_search_index(struct debug_search *search, struct trace *trace)
 {
     if (search->indexed)
         return;
@@ -99,7 +99,7 @@ static bool is_called(const struct debug_candidate *candidate, const char *name)
 
 const char *debug_search_find(struct debug_search *search, struct trace *trace, const struct code_module *module)
 {
-    index_once(search, trace);
+    debug_search_index(search, trace);
     const char *build_id = strings_get(&trace->strings, module->build_id);
     const char *name = strings_get(&trace->strings, module->name);
     const char *link = strings_get(&trace->strings, module->debuglink);
@@ -122,7 +122,7 @@ const char *debug_search_find(struct debug_search *search, struct trace *trace, 
 
 const char *debug_search_find_code(struct debug_search *search, struct trace *trace, const char *build_id)
 {
-    index_once(search, trace);
+    debug_search_index(search, trace);
     VEC_EACH(candidate, &search->candidates)
         if (candidate->has_code && strcmp(build_id, buf_string(&candidate->build_id)) == 0)
             return candidate->path;

@@ -22,6 +22,9 @@ struct debug_search {
 
 void debug_search_deinit(struct debug_search *search);
 
+// Fills `candidates`, unless that has been done.
+void debug_search_index(struct debug_search *search, struct trace *trace);
+
 // The path of the file that has the most to say, or NULL.
 const char *debug_search_find(struct debug_search *search, struct trace *trace, const struct code_module *module);
 

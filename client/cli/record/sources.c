@@ -5,11 +5,17 @@
 extern const struct source_family cpu_family;
 extern const struct source_family ftrace_family;
 extern const struct source_family heap_family;
+extern const struct source_family probe_family;
 extern const struct source_family stats_family;
 extern const struct source_family timing_family;
 
 static const struct source_family *const families[] = {
     &stats_family, &cpu_family, &heap_family, &ftrace_family, &timing_family,
+    &stats_family,
+    &cpu_family,
+    &ftrace_family,
+    &timing_family,
+    &probe_family,
 };
 
 enum {

@@ -1,0 +1,171 @@
+"""--probe and --watch, against the real kernel."""
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.analysis import query, report
+from harness.programs import PATIENCE, ROOT, sonde, start_sonde, wait_until
+from harness.targets import compile_c, running
+
+SOURCE = ROOT / "tests/workloads/probed.c"
+PMUS = Path("/sys/bus/event_source/devices")
+CALLS = {"work_batch": 3, "work_leaf": 30}
+
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="values are exact on x86-64 only")
+
+
+@pytest.fixture
+def uprobes(root):
+    if not (PMUS / "uprobe").exists():
+        pytest.skip("this kernel has no uprobes")
+
+
+@pytest.fixture
+def watchpoints(root):
+    if not (PMUS / "breakpoint").exists():
+        pytest.skip("this kernel has no watchpoints")
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Each test has its own files, since a uprobe reaches every process that runs one."""
+    compile_c(tmp_path / "libstep.so", SOURCE, "-DLIBRARY", "-shared", "-fPIC")
+    return compile_c(tmp_path / "probed", SOURCE, "-pthread", f"-L{tmp_path}", "-lstep", f"-Wl,-rpath,{tmp_path}",
+                     "-Wl,--build-id")
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "t.htrace"
+
+
+def counts(trace):
+    return dict(query(trace, "SELECT name, count(dur) FROM callstack GROUP BY name"))
+
+
+def writes(trace):
+    return query(trace, "SELECT value FROM watch_hit WHERE reading != 'initial' ORDER BY id")
+
+
+def traps(process, program):
+    """How many bytes of its code differ from the file."""
+    maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+    span, _, offset = next(line for line in maps if " r-xp " in line and line.endswith(str(program))).split()[:3]
+    start, end = (int(number, 16) for number in span.split("-"))
+    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(start)
+        return sum(a != b for a, b in zip(memory.read(end - start), program.read_bytes()[int(offset, 16):]))
+
+
+def test_probes_count_the_calls_of_threads_and_children(uprobes, program, trace):
+    sonde("record", "--probe", "work_*", "-o", trace, "--", program, "calls")
+    assert counts(trace) == CALLS
+    assert query(trace, "SELECT count(DISTINCT tid), count(DISTINCT pid) FROM slices") == [[3, 2]]
+    paths = report("calls", trace)["paths"]
+    assert {row["path"]: row["count"] for row in paths} == {"work_batch": 3, "work_batch;work_leaf": 30}
+
+
+def test_a_library_is_probed_and_watched_before_its_constructor(uprobes, watchpoints, program, trace):
+    sonde("record", "--probe", "step:library_step", "--watch", "library_count", "-o", trace, "--", program, "calls")
+    assert counts(trace) == {"library_step": 2}
+    assert query(trace, "SELECT writer FROM watch_hit WHERE reading != 'initial'") == [["library_step"]] * 2
+
+
+def test_net_time_leaves_out_the_sleep_and_startup_reads_probes(uprobes, program, trace):
+    sonde("record", "--probe", "nap", "--probe", "work_batch", "--sched", "-o", trace, "--", program, "calls")
+    nap = next(row for row in report("calls", trace)["nested"] if row["name"] == "nap")
+    assert nap["gross_ns"] >= 30e6 and 0 < nap["net_ns"] < nap["gross_ns"] - 20e6
+    [start] = report("startup", trace, "--process", "probed", "--until", "nap")["startup"]
+    assert start["ended_by"] == "nap" and start["cold_start_ms"] >= 30
+
+
+def test_nesting_survives_longjmp_and_deep_recursion(uprobes, program, trace):
+    result = sonde("record", "--probe", "jump_*", "--probe", "descend", "--probe", "work_leaf", "-o", trace, "--",
+                   program, "jumps")
+    assert counts(trace) == {"jump_over": 1, "jump_out": 1, "descend": 64, "work_leaf": 1}
+    assert query(trace, "SELECT depth FROM callstack WHERE name = 'work_leaf'") == [[0]]
+    assert "12 lost" in result.stderr
+
+
+def test_a_running_process_is_probed_and_its_twin_is_not_recorded(uprobes, program, trace):
+    with running(program, "--wait", "calls") as process:
+        with start_sonde("record", "--pid", process.pid, "--probe", "work_leaf", "-o", trace) as recorder:
+            wait_until(lambda: traps(process, program), "the probe")
+            subprocess.run([program, "calls"], check=True)
+            process.communicate(b"\n", timeout=PATIENCE)
+            assert recorder.wait(PATIENCE) == 0
+    assert process.returncode == 0 and counts(trace) == {"work_leaf": 30}
+
+
+def test_a_killed_server_leaves_no_probe(uprobes, program, trace, server):
+    with running(program, "--wait", "calls") as process:
+        with start_sonde("record", *server.device_flags(), "--pid", process.pid, "--probe", "work_leaf", "-o", trace):
+            wait_until(lambda: traps(process, program), "the probe")
+            server.kill()
+            wait_until(lambda: not traps(process, program), "the probe to go")
+        process.communicate(b"\n", timeout=PATIENCE)
+        assert process.returncode == 0
+
+
+def test_names_of_a_stripped_program_come_from_the_host(uprobes, watchpoints, program, trace, tmp_path):
+    (tmp_path / "debug").mkdir()
+    subprocess.run(["objcopy", "--only-keep-debug", program, tmp_path / "debug/probed.debug"], check=True)
+    subprocess.run(["strip", program], check=True)
+    flags = ("--probe", "count_*", "--watch", "counter", "-o", trace)
+    assert "--symbols" in sonde("record", *flags, "--", program, "count", status=1).stderr
+    sonde("record", "--symbols", tmp_path / "debug", *flags, "--", program, "count")
+    assert counts(trace) == {"count_up": 1} and len(writes(trace)) == 1000
+
+
+@needs_x86
+def test_a_thousand_writes_give_a_thousand_hits(watchpoints, program, trace):
+    sonde("record", "--watch", "counter", "-o", trace, "--", program, "count")
+    assert query(trace, "SELECT value, reading, writer FROM watch_hit") == [
+        [-5, "initial", None], *([value, "exact", "count_up"] for value in range(1, 1001))]
+    assert query(trace, "SELECT count(*), max(value) FROM process_measure") == [[1001, 1000]]
+
+
+def test_threads_and_children_inherit_a_watch(watchpoints, program, trace):
+    sonde("record", "--watch", "counter", "-o", trace, "--", program, "count-everywhere")
+    assert [row["writes"] for row in report("watch", trace)["writers"]] == [1000] * 3
+
+
+def test_an_address_is_watched_in_a_running_process(watchpoints, program, trace):
+    with running(program, "--wait", "count") as process:
+        address = process.stdout.readline().decode().strip()
+        with start_sonde("record", "--pid", process.pid, "--watch", f"{address}/8", "-o", trace) as recorder:
+            wait_until(lambda: trace.exists() and sonde("sql", trace, "SELECT value FROM watch_hit",
+                                                        status=None).stdout.count("-5"), "the first value")
+            process.communicate(b"\n", timeout=PATIENCE)
+            assert recorder.wait(PATIENCE) == 0
+    assert len(writes(trace)) == 1000
+
+
+@needs_x86
+def test_the_report_says_how_long_values_held_and_which_were_read_afterwards(watchpoints, program, trace):
+    with start_sonde("record", "--watch", "state", "--watch", "table+6/2", "--watch", "flag", "-o", trace, "--", program,
+                     "states", stdin=subprocess.PIPE) as recorder:
+        wait_until(lambda: "flag" in sonde("sql", trace, "SELECT name FROM watch_hit WHERE value", status=None).stdout)
+        recorder.communicate("\n", timeout=PATIENCE)
+    states = {(row["name"], row["value"]): row for row in report("watch", trace)["states"]}
+    assert set(states) == {("state", 0), ("state", 1), ("state", 2), ("table+6/2", 0), ("table+6/2", -7), ("flag", 0),
+                           ("flag", 1)}
+    assert states["state", 1]["held_ns"] >= 30e6 and states["state", 1]["note"] is None
+    assert states["state", 2]["note"] == "read after the fact"
+    [between] = report("between", trace, "state=1", "state=2")["between"]
+    assert between["count"] == 1 and between["max_ns"] == states["state", 1]["held_ns"]
+
+
+@pytest.mark.parametrize("flags, status, words", [
+    ([f"--watch={0x1000 + 8 * i}" for i in range(17)], 1, "17 watches were asked for, and this CPU has"),
+    (["--watch", "table"], 1, "table has 16 bytes"),
+    (["--watch", "counter+1"], 1, "not aligned"),
+    (["--watch", "counter/3"], 2, "1, 2, 4 or 8"),
+    (["--watch", "nap"], 1, "no variable 'nap'"),
+    (["--probe", "step:nap"], 1, "no function 'step:nap'"),
+    (["--probe", "_start"], 1, "_start cannot be probed"),
+])
+def test_what_cannot_be_done_is_explained(uprobes, watchpoints, program, trace, flags, status, words):
+    assert words in sonde("record", *flags, "-o", trace, "--", program, "count", status=status).stderr
