@@ -41,7 +41,7 @@ struct sonde_recording {
     struct sonde_tally tally;
     bool has_opening;
     bool ack_due, ack_open;
-    bool stop_wanted;
+    bool stop_wanted, pause_wanted, has_paused;
     Pb__JournalEntry *command_exit;
 
     struct event *resume, *keep, *finish;
@@ -212,6 +212,14 @@ static void send_stop(struct sonde_recording *recording)
     call(recording, "StopSession", &request.base, on_side_call);
 }
 
+static void send_pause(struct sonde_recording *recording)
+{
+    Pb__PauseSessionRequest request = PB__PAUSE_SESSION_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    request.paused = recording->pause_wanted;
+    call(recording, "PauseSession", &request.base, on_side_call);
+}
+
 // The stream.
 
 static void on_acknowledged(void *argument, struct bytes body, bool end, struct sonde_error *err);
@@ -290,6 +298,8 @@ static void send_fetch(struct sonde_recording *recording)
     request.n_cursors = sonde_tally_cursors(&recording->tally, cursors);
     recording->ack_open = recording->ack_due = false;
     call(recording, "FetchData", &request.base, on_data);
+    if (recording->has_paused && recording->stage == FETCHING)
+        send_pause(recording);
     if (recording->stop_wanted && recording->stage == FETCHING)
         send_stop(recording);
 }
@@ -400,6 +410,14 @@ void sonde_recording_stop(struct sonde_recording *recording, const Pb__JournalEn
         sonde_recording_abort(recording, err);
     else if (!evtimer_pending(recording->resume, NULL))
         send_stop(recording);
+}
+
+void sonde_recording_pause(struct sonde_recording *recording, bool paused)
+{
+    recording->pause_wanted = paused;
+    recording->has_paused = true;
+    if (recording->stage == FETCHING && !evtimer_pending(recording->resume, NULL))
+        send_pause(recording);
 }
 
 struct sonde_progress sonde_recording_progress(const struct sonde_recording *recording)

@@ -40,6 +40,9 @@ DEFINE_AUTO(sonde_recording)
 // Stops the session, and ends once the rest has arrived. `command_exit` may be NULL; see StopSessionRequest.
 void sonde_recording_stop(struct sonde_recording *recording, const Pb__JournalEntry *command_exit);
 
+// Stops or restarts the sources, while the session and its command go on.
+void sonde_recording_pause(struct sonde_recording *recording, bool paused);
+
 // Ends with `err`, which it consumes, without waiting for the rest.
 void sonde_recording_abort(struct sonde_recording *recording, struct sonde_error *err);
 

@@ -270,6 +270,13 @@ void outbox_reopen(struct outbox *outbox)
     outbox->status.closed = false;
 }
 
+void outbox_forget_ids(struct outbox *outbox)
+{
+    HOLD(&outbox->lock);
+    if (outbox->current.ends.count)
+        begin_generation_locked(outbox);
+}
+
 void outbox_discard(struct outbox *outbox)
 {
     outbox_release(outbox, UINT64_MAX);

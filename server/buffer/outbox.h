@@ -42,6 +42,9 @@ size_t outbox_room(struct outbox *outbox);
 void outbox_close(struct outbox *outbox);
 void outbox_reopen(struct outbox *outbox);
 
+// For a new instance of the plugin, when the outbox has stayed open.
+void outbox_forget_ids(struct outbox *outbox);
+
 // Drops every queued event.
 void outbox_discard(struct outbox *outbox);
 

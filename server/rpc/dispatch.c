@@ -19,6 +19,7 @@ static const struct method {
     { "ListHistory", &pb__list_history_request__descriptor, ROLE_OPERATOR, list_history },
     { "ListRecordings", &pb__list_recordings_request__descriptor, ROLE_VIEWER, list_recordings },
     { "ListSessions", &pb__list_sessions_request__descriptor, ROLE_VIEWER, list_sessions },
+    { "PauseSession", &pb__pause_session_request__descriptor, ROLE_OPERATOR, pause_session },
     { "ProbeDevice", &pb__probe_device_request__descriptor, ROLE_VIEWER, probe_device },
     { "ReadRecording", &pb__read_recording_request__descriptor, ROLE_OPERATOR, read_recording },
     { "RemoveRecording", &pb__remove_recording_request__descriptor, ROLE_OPERATOR, remove_recording },

@@ -20,7 +20,7 @@ method_handler list_sessions;
 method_handler list_recordings, read_recording, remove_recording, list_history;
 
 // session_methods.c
-method_handler create_session, start_session, stop_session, destroy_session, keep_session;
+method_handler create_session, start_session, pause_session, stop_session, destroy_session, keep_session;
 
 // fetch.c
 method_handler fetch_data, acknowledge_data;

@@ -244,6 +244,16 @@ struct sonde_error *keep_session(struct call *call, const void *argument)
     return NULL;
 }
 
+struct sonde_error *pause_session(struct call *call, const void *argument)
+{
+    const Pb__PauseSessionRequest *request = argument;
+    struct session *session;
+    TRY(find_started_session(call, request->session_id, &session));
+    session_pause(session, request->paused);
+    call_reply_encoded(call, &(struct buf){ 0 });
+    return NULL;
+}
+
 struct sonde_error *find_started_session(const struct call *call, uint32_t id, struct session **ret)
 {
     TRY(sessions_find(&call->server->sessions, call->caller, id, ret));

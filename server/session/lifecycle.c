@@ -70,6 +70,23 @@ static struct sonde_error *abandon(const struct session *session, const struct s
                               units_duration(timeout).text);
 }
 
+static struct sonde_error *create_instance(struct session *session, struct session_slot *slot)
+{
+    struct source_options options = {
+        .plugin = &slot->entry->plugin,
+        .config = slot->config,
+        .target = session->request->target,
+        .launched_pid = session->command ? command_pid(session->command) : 0,
+        .grant = &session->grant,
+        .root = session->table->settings->root,
+        .outlets = { slot->outbox, session->journal, &session->state_bell },
+    };
+    sonde_error_destroy(TAKE(slot->error));
+    slot->triggers_seen = 0;
+    slot->resting = false;
+    return source_create(&options, &slot->instance);
+}
+
 static struct sonde_error *create_instances(struct session *session)
 {
     const struct sessions *table = session->table;
@@ -88,20 +105,9 @@ static struct sonde_error *create_instances(struct session *session)
     VEC_EACH(slot, &session->slots) {
         if (slot->skipped)
             continue;
-        struct source_options options = {
-            .plugin = &slot->entry->plugin,
-            .config = slot->config,
-            .target = target,
-            .launched_pid = session->command ? command_pid(session->command) : 0,
-            .grant = &session->grant,
-            .root = table->settings->root,
-            .outlets = { slot->outbox, session->journal, &session->state_bell },
-        };
-        sonde_error_destroy(TAKE(slot->error));
-        slot->triggers_seen = 0;
-        slot->announced_data = false;
         outbox_reopen(slot->outbox);
-        TRY(source_create(&options, &slot->instance));
+        slot->announced_data = false;
+        TRY(create_instance(session, slot));
     }
     return NULL;
 }
@@ -278,6 +284,11 @@ static void end_slot(struct session *session, struct session_slot *slot, struct 
     retire_instance(slot, err);
     if (!session->in_run)
         return;
+    slot->resting = session->paused && !err;
+    if (slot->resting) {
+        outbox_set_watermark(slot->outbox, clock_boottime());
+        return;
+    }
     if (err) {
         journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED, slot->config->name, err->message, NULL);
         session_log_event(session, slot, PB__PROFILER_PLUGIN_STATE__EVENT__RUNNING_ERR);
@@ -315,6 +326,35 @@ static size_t tend_instances(struct session *session)
     return left;
 }
 
+static void begin_pause(struct session *session)
+{
+    session->paused = true;
+    note(session, "session", "paused");
+    VEC_EACH(slot, &session->slots)
+        if (slot->instance)
+            source_stop(slot->instance);
+    set_deadline(session, session->table->settings->stop_timeout);
+}
+
+// An instance that cannot start again fails as a running one would.
+static void end_pause(struct session *session)
+{
+    session->paused = false;
+    note(session, "session", "resumed");
+    set_deadline(session, 0);
+    VEC_EACH(slot, &session->slots) {
+        if (!slot->resting)
+            continue;
+        outbox_forget_ids(slot->outbox);
+        struct sonde_error *err = create_instance(session, slot);
+        if (err)
+            end_slot(session, slot, err);
+        else
+            source_start(slot->instance, &session->timebase);
+    }
+    event_active(session->step, 0, 0);
+}
+
 static enum session_state while_running(struct session *session)
 {
     size_t left = tend_instances(session);
@@ -324,9 +364,15 @@ static enum session_state while_running(struct session *session)
     if (session->exit_watch && exit_watch_has_fired(session->exit_watch))
         session_stop(session, "its processes exited", false);
     // A command goes on even so: it comes first.
-    if (!left && !session->command)
+    if (!left && !session->command && !session->paused)
         session_stop(session, "no source was left", false);
-    return session->goal == SESSION_TO_STOP ? begin_stop(session) : SESSION_RUNNING;
+    if (session->goal == SESSION_TO_STOP)
+        return begin_stop(session);
+    if (session->pause_wanted && !session->paused)
+        begin_pause(session);
+    else if (!session->pause_wanted && session->paused && !left)
+        end_pause(session);
+    return SESSION_RUNNING;
 }
 
 // True once the command is gone. It is ended only now, so that its last moments are not part of the trace.
@@ -354,7 +400,7 @@ static enum session_state while_stopping(struct session *session)
         details.failed = session->stopped_early;
         journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__STOPPED, "", session->stop_reason, &details);
     }
-    session->in_run = false;
+    session->in_run = session->paused = session->pause_wanted = false;
     session_close_outboxes(session);
     set_deadline(session, 0);
     return SESSION_CLOSING;

@@ -192,6 +192,12 @@ struct sonde_error *session_start(struct session *session, Pb__ProfilerPluginCon
     return NULL;
 }
 
+void session_pause(struct session *session, bool paused)
+{
+    session->pause_wanted = paused && session->state == SESSION_RUNNING;
+    event_active(session->step, 0, 0);
+}
+
 void session_stop(struct session *session, const char *reason, bool early)
 {
     if (session->goal != SESSION_TO_STOP) {

@@ -44,6 +44,7 @@ struct session_slot {
     uint64_t triggers_seen;
     bool skipped; // It was optional and could not start.
     bool announced_data;
+    bool resting; // Its instance has ended for a pause.
 };
 
 struct session_watcher {
@@ -76,6 +77,8 @@ struct session {
     bool overdue;         // The present state has taken too long.
     bool in_run;          // It has been running since it was last idle.
     bool detached;        // Its keep-alive ends once it runs.
+    bool pause_wanted;
+    bool paused; // Its instances have been told to stop, and the run goes on.
     uint32_t runs;
     struct sonde_error *failure; // Why it did not reach its goal.
     char stop_reason[256];
@@ -102,6 +105,9 @@ void session_destroy(struct session *session);
 DEFINE_AUTO(session)
 
 struct sonde_error *session_start(struct session *session, Pb__ProfilerPluginConfig *const *updates, size_t count);
+
+// Does nothing unless it is running.
+void session_pause(struct session *session, bool paused);
 
 // `early`: nobody asked for it, and nothing that the session was waiting for has happened.
 void session_stop(struct session *session, const char *reason, bool early);
