@@ -1,3 +1,4 @@
 subdir('lib')
 subdir('analysis')
+subdir('viewer')
 subdir('cli')

@@ -7,10 +7,11 @@ analysis_dependencies = [
   dependency('libdw'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
+quote_lines = find_program('export/quote-lines')
 flamegraph_script = custom_target(
   input: 'export/flamegraph.js',
   output: 'flamegraph.js.inc',
-  command: [find_program('export/quote-lines'), '@INPUT@'],
+  command: [quote_lines, '@INPUT@'],
   capture: true,
 )
 analysis_lib = static_library(

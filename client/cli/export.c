@@ -17,14 +17,26 @@ static void export_command_line_deinit(struct export_command_line *line)
     buf_deinit(&line->help);
 }
 
+extern const struct export_kind html_export;
+
+// Those of the analysis, then the viewer's, then NULL.
+static const struct export_kind *kind_at(size_t index)
+{
+    size_t count = 0;
+    while (export_kinds[count])
+        count++;
+    return index < count ? export_kinds[index] : index == count ? &html_export : NULL;
+}
+
 static struct sonde_error *find_kind(const char *name, const struct export_kind **ret)
 {
     SCOPED(buf) names = { 0 };
-    for (const struct export_kind *const *kind = export_kinds; *kind; kind++) {
-        *ret = *kind;
-        if (name && strcmp((*kind)->name, name) == 0)
+    for (size_t i = 0; kind_at(i); i++) {
+        const struct export_kind *kind = kind_at(i);
+        *ret = kind;
+        if (name && strcmp(kind->name, name) == 0)
             return NULL;
-        buf_printf(&names, "%s%s", names.size ? ", " : "", (*kind)->name);
+        buf_printf(&names, "%s%s", names.size ? ", " : "", kind->name);
     }
     return sonde_error_create(SONDE_INVALID_ARGUMENT, "choose a --format out of %s", buf_string(&names));
 }
@@ -41,9 +53,10 @@ static struct sonde_error *parse(int argc, char **argv, struct export_command_li
                                          { "output", required_argument, NULL, 'o' },
                                          { 0 } };
     request_parser_add_own(&line->parser, own);
-    for (const struct export_kind *const *kind = export_kinds; *kind; kind++) {
-        request_parser_add_extras(&line->parser, (*kind)->options);
-        request_describe(&line->help, (*kind)->name, (*kind)->summary, (*kind)->options);
+    for (size_t i = 0; kind_at(i); i++) {
+        const struct export_kind *kind = kind_at(i);
+        request_parser_add_extras(&line->parser, kind->options);
+        request_describe(&line->help, kind->name, kind->summary, kind->options);
     }
     cli_more_help = buf_string(&line->help);
     const char *format = NULL;

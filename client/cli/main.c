@@ -16,15 +16,17 @@ extern const struct command report_command;
 extern const struct command rm_command;
 extern const struct command sessions_command;
 extern const struct command sql_command;
-extern const struct command top_command;
 extern const struct command stop_command;
 extern const struct command symbolize_command;
+extern const struct command top_command;
+extern const struct command view_command;
 
 // In the order of the help. Ends with NULL.
 // clang-format off
 static const struct command *const commands[] = {
     &record_command,
     &top_command,
+    &view_command,
     &info_command,
     &report_command,
     &sql_command,

@@ -10,6 +10,15 @@ FAMILIES(DECLARE)
 
 static const struct metric *const families[] = { FAMILIES(ADDRESS) };
 
+const struct metric *profile_metric_at(size_t index)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const struct metric *metric = families[i]; metric->name; metric++)
+            if (!index--)
+                return metric;
+    return NULL;
+}
+
 static struct sonde_error *not_recorded(const struct metric *metric)
 {
     return sonde_error_create(SONDE_FAILED_PRECONDITION, "the trace holds no %s; 'sonde record %s' records that",

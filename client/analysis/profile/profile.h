@@ -54,6 +54,9 @@ struct profile {
     bool failed;
 };
 
+// Every metric in turn, and then NULL.
+const struct metric *profile_metric_at(size_t index);
+
 // Collects the request's --metric, or else the first that the trace holds. `family` may be NULL for all metrics.
 struct sonde_error *profile_init(struct profile *profile, struct trace *trace, const struct selection *selection,
                                  const struct request *request, const struct metric *family);

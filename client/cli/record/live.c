@@ -24,6 +24,7 @@ struct live {
     const Pb__CreateSessionRequest *request;
     const char *path;
     struct local_command *command;
+    struct live_observer *observer;
     struct sonde_trace_file *file;
     struct sonde_recording *recording;
     struct status_line status;
@@ -117,6 +118,8 @@ static struct sonde_error *on_record(void *argument, const struct sonde_record *
         TRY(pass_on_output(live, record->fields.payload));
     else
         status_line_observe(&live->status, &record->fields);
+    if (live->observer)
+        live->observer->record(live->observer->context, record);
     return sonde_trace_file_add(live->file, record);
 }
 
@@ -235,13 +238,22 @@ static void settle_command(struct live *live, bool failed)
 }
 
 int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, const char *path,
-                struct local_command *command)
+                struct local_command *command, struct live_observer *observer)
 {
-    SCOPED(live) live = { .remote = remote, .request = request, .path = path, .command = command };
+    SCOPED(live)
+    live = { .remote = remote, .request = request, .path = path, .command = command, .observer = observer };
     struct sonde_error *err = set_up(&live);
     if (err)
         return cli_fail(err);
+    if (observer)
+        observer->recording = live.recording;
     event_base_dispatch(remote->base);
+    if (observer) {
+        observer->recording = NULL;
+        observer->signalled = live.signal_number;
+        buf_clear(&observer->problem);
+        buf_append_string(&observer->problem, live.error ? live.error->message : "");
+    }
     status_line_erase(&live.status);
 
     err = sonde_trace_file_finish(live.file);

@@ -3,7 +3,19 @@
 
 #include "client/cli/record/local_command.h"
 #include "client/cli/remote.h"
+#include "client/lib/recording.h"
 
-// Gives the exit status.
+// For a command that looks on.
+struct live_observer {
+    void (*record)(void *context, const struct sonde_record *record);
+    void *context;
+
+    // Set by live_record().
+    struct sonde_recording *recording; // While it runs.
+    struct buf problem;                // What has ended it, if that was an error.
+    bool signalled;
+};
+
+// Runs the remote's event base meanwhile, and gives the exit status. `observer` may be NULL.
 int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, const char *path,
-                struct local_command *command);
+                struct local_command *command, struct live_observer *observer);

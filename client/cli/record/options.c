@@ -207,6 +207,9 @@ static struct sonde_error *take_recording_option(struct record_options *options,
 
 static struct sonde_error *take_option(struct record_options *options, int option, char *value)
 {
+    for (const struct option *more = options->more.options; more && more->name; more++)
+        if (more->val == option)
+            return options->more.take(options->more.context, option, value);
     if (option == 's')
         options->start_server = true;
     else if (option == 'k')
@@ -231,11 +234,20 @@ struct sonde_error *record_options_parse(int argc, char **argv, struct record_op
 {
     struct plan *plan = &options->plan;
     plan_init(plan);
-    TRY(sources_init(&options->sources, own_options));
+    TRY(sources_init(&options->sources, own_options, options->more.options));
+    int command_words = 0;
+    for (int i = argc - 1; i > 0; i--)
+        command_words = strcmp(argv[i], "--") == 0 ? argc - 1 - i : command_words;
+    const char *letters = options->more.options ? "c:o:t:sklq" : "+c:o:t:sklq";
     const struct option *all = options->sources.options.items;
-    for (int option; (option = cli_next_option(argc, argv, "+c:o:t:sklq", all)) != -1;)
+    for (int option; (option = cli_next_option(argc, argv, letters, all)) != -1;)
         TRY(sonde_error_wrap(take_option(options, option, optarg), "--%s", name_of(all, option)));
 
+    if (options->more.options) {
+        options->files = argv + optind;
+        options->file_count = MAX(argc - optind - command_words, 0);
+        optind += options->file_count;
+    }
     if (optind < argc) {
         options->command = argv + optind;
         options->asks_to_record = true;

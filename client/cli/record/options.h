@@ -4,7 +4,18 @@
 #include "client/cli/record/sources.h"
 #include "client/cli/remote.h"
 
+// For a command that builds on these options. It also takes files, so its COMMAND must stand behind "--".
+struct more_options {
+    const struct option *options; // Numbered from 0x400.
+    struct sonde_error *(*take)(void *context, int option, const char *value);
+    void *context;
+};
+
 struct record_options {
+    struct more_options more; // Set it before parsing, or leave it zero.
+    char **files;
+    int file_count;
+
     struct remote remote;
     struct sources sources;
     struct plan plan; // With the targets. The rest below is applied once the config is read.

@@ -28,8 +28,8 @@ struct sources {
     VEC(struct option) options;        // The command's own and every family's, for cli_next_option().
 };
 
-// `own` are the command's other options, whose numbers must be below 0x2000.
-struct sonde_error *sources_init(struct sources *sources, const struct option *own);
+// `own`, and `more` unless it is NULL, are the command's other options, whose numbers must be below 0x2000.
+struct sonde_error *sources_init(struct sources *sources, const struct option *own, const struct option *more);
 void sources_deinit(struct sources *sources);
 
 struct sonde_error *sources_take_option(struct sources *sources, int option, const char *value);

@@ -1,0 +1,92 @@
+#include "client/cli/record/config.h"
+
+#include "client/cli/trace_files.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "proto/plugin_schemas.h"
+#include "proto/session_config.h"
+
+void config_file_deinit(struct config_file *file)
+{
+    buf_deinit(&file->text);
+}
+
+static void warn(void *context, const char *message)
+{
+    log_warning("%s", message);
+}
+
+static struct sonde_error *load_config(const char *path, struct config_file *file, struct plan *plan)
+{
+    bool from_stdin = strcmp(path, "-") == 0;
+    file->name = from_stdin ? "<stdin>" : path;
+    TRY(from_stdin ? file_read_fd(STDIN_FILENO, file->name, MIB, &file->text)
+                   : file_read(AT_FDCWD, path, MIB, &file->text));
+    Pb__CreateSessionRequest *request;
+    TRY(session_config_parse(file->name, buf_bytes(&file->text), &(struct session_config_options){ .warn = warn },
+                             &request));
+    plan_use_file(plan, request);
+    return NULL;
+}
+
+static bool names_unknown_plugin(const Pb__CreateSessionRequest *request)
+{
+    for (size_t i = 0; request && i < request->n_plugin_configs; i++)
+        if (!plugin_config_schema(request->plugin_configs[i]->name))
+            return true;
+    return false;
+}
+
+// A plugin that we do not know is the device's own, or a typo. Reading the config again with the device's list tells
+// which, with the line and the column.
+static int check_plugin_names(struct remote *remote, const struct config_file *file)
+{
+    AUTO_PB(Pb__GetCapabilitiesResponse) plugins = NULL;
+    struct sonde_error *err = remote_capabilities(remote, &plugins);
+    if (err)
+        return cli_fail(err);
+    AUTO_FREE const char **names = calloc(plugins->n_capabilities + 1, sizeof *names);
+    if (!names)
+        return cli_fail(sonde_error_no_memory());
+    for (size_t i = 0; i < plugins->n_capabilities; i++)
+        names[i] = plugins->capabilities[i]->name;
+    AUTO_PB(Pb__CreateSessionRequest) again = NULL;
+    return cli_bad_input(session_config_parse(file->name, buf_bytes(&file->text),
+                                              &(struct session_config_options){ .plugin_names = names }, &again));
+}
+
+static struct sonde_error *complete_plan(struct record_options *options)
+{
+    Pb__ProfilerSessionConfig *session = &options->plan.session;
+    if (options->duration_ms)
+        session->sample_duration = options->duration_ms;
+    if (options->keep_alive_ms)
+        session->keep_alive_time = options->keep_alive_ms;
+    if (options->name)
+        session->name = (char *)options->name;
+    if (options->config_path && !plan_plugin_count(&options->plan) && !sources_any_chosen(&options->sources))
+        log_info("note: the config names no plugin, so the default sources are recorded");
+    if (options->detach && trace_files_options()->symbol_paths.count)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "a detached recording stays on the device; pull it, "
+                                                          "then give --symbols to 'sonde symbolize'");
+    return sources_add_plugins(&options->sources, &options->plan);
+}
+
+int record_plan(struct record_options *options, struct config_file *file)
+{
+    struct sonde_error *err = options->config_path ? load_config(options->config_path, file, &options->plan) : NULL;
+    return err ? cli_bad_input(err) : cli_usage_error(complete_plan(options));
+}
+
+int record_connect(struct record_options *options, const struct config_file *file)
+{
+    struct sonde_error *err = remote_open(&options->remote);
+    if (err)
+        return cli_fail(err);
+    return names_unknown_plugin(options->plan.from_file) ? check_plugin_names(&options->remote, file) : EXIT_DONE;
+}
+
+const char *record_output_path(const struct record_options *options)
+{
+    return options->output ? options->output : "sonde.htrace";
+}

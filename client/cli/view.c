@@ -1,0 +1,90 @@
+// sonde view
+#include "client/cli/record/options.h"
+#include "client/cli/trace_files.h"
+#include "client/cli/view/live_view.h"
+#include "common/loop.h"
+#include "common/units.h"
+
+enum {
+    OPTION_PORT = 0x400,
+    OPTION_NO_BROWSER,
+    OPTION_EDITOR,
+    OPTION_WINDOW
+};
+
+static const struct option own_options[] = {
+    { "port", required_argument, NULL, OPTION_PORT },       { "no-browser", no_argument, NULL, OPTION_NO_BROWSER },
+    { "editor", required_argument, NULL, OPTION_EDITOR },   { "window", required_argument, NULL, OPTION_WINDOW },
+    { "sysroot", required_argument, NULL, OPTION_SYSROOT }, { 0 },
+};
+
+static struct sonde_error *take_option(void *context, int option, const char *value)
+{
+    struct view_options *view = context;
+    uint64_t port;
+    if (option == OPTION_PORT) {
+        TRY(units_parse_count(value, 0, UINT16_MAX, &port));
+        view->viewer.port = (uint16_t)port;
+    } else if (option == OPTION_NO_BROWSER) {
+        view->no_browser = true;
+    } else if (option == OPTION_EDITOR) {
+        view->viewer.editor = value;
+    } else if (option == OPTION_WINDOW) {
+        TRY(units_parse_duration(value, &view->viewer.window));
+        if (view->viewer.window < NS_PER_S || view->viewer.window > 86400 * NS_PER_S)
+            return sonde_error_create(SONDE_INVALID_ARGUMENT, "it must be from 1s to 1d");
+    } else {
+        trace_files_take_option(option, value);
+    }
+    return NULL;
+}
+
+static struct sonde_error *view_files(struct view_options *view, char **paths, int count)
+{
+    AUTO(event_base) base = event_base_create();
+    if (!base)
+        return sonde_error_errno("create the event loop");
+    view->viewer.title = paths[0];
+    AUTO(viewer) viewer = NULL;
+    struct trace *trace = NULL;
+    TRY(viewer_create(base, &view->viewer, &viewer));
+    TRY(trace_files_load(paths, count, &trace));
+    TRY(viewer_show(viewer, trace));
+    view_announce(view, viewer);
+    view_serve(base);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    struct view_options view = { .viewer = { .editor = getenv("SONDE_EDITOR"), .window = 120 * NS_PER_S } };
+    SCOPED(record_options) options = { .more = { own_options, take_option, &view } };
+    struct sonde_error *err = record_options_parse(argc, argv, &options);
+    if (err)
+        return cli_usage_error(err);
+    if (options.detach || options.start_server || options.kill_server || options.list_plugins || options.print_port)
+        return cli_usage("--detach, -s, -k, -l and -q are for 'sonde record'");
+    if (options.file_count && (options.asks_to_record || options.remote.options.device))
+        return cli_usage("give either a trace to open or something to record; a command goes behind --");
+    if (!options.file_count && !options.asks_to_record && !remote_is_named(&options.remote))
+        return cli_usage("name a trace, or what to record: a --device, a source such as --stats, or a command");
+    return options.file_count ? cli_fail(view_files(&view, options.files, options.file_count))
+                              : view_live(&view, &options);
+}
+
+const struct command view_command = {
+    .name = "view",
+    .summary = "Show a trace, or a recording as it happens, in the browser",
+    .help = "usage: sonde view FILE... [OPTION...]\n"
+            "       sonde view [DEVICE] [TARGET] [SOURCES] [OPTION...] [-- COMMAND...]\n"
+            "\n"
+            "Prints an address on loopback and serves it until Ctrl-C. The second form takes the options of\n"
+            "'sonde record', and writes a trace as that does.\n"
+            "\n"
+            "      --port N            to listen on (default: any free one)\n"
+            "      --no-browser        only print the address\n"
+            "      --editor LINK       opens source lines (default: SONDE_EDITOR, or vscode://file{file}:{line})\n"
+            "      --window T          how much of a live recording the page keeps (default: 2m)\n"
+            "\n" TRACE_FILES_HELP,
+    .run = run,
+};

@@ -1,0 +1,19 @@
+// sonde view, while it records. The page can pause and stop the recording, and start another.
+#pragma once
+
+#include "client/cli/record/options.h"
+#include "client/viewer/viewer.h"
+
+struct view_options {
+    struct viewer_options viewer;
+    bool no_browser;
+};
+
+// Prints the page's address, and opens it.
+void view_announce(const struct view_options *view, const struct viewer *viewer);
+
+// Runs the loop until something breaks it. True if that was a signal to quit.
+bool view_serve(struct event_base *base);
+
+// Gives the exit status of the last recording.
+int view_live(struct view_options *view, struct record_options *options);

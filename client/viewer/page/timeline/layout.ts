@@ -1,0 +1,141 @@
+// Which tracks are shown, in which groups, and where.
+import { NONE, Trace, Track, TrackKind } from "../model/trace";
+import { State } from "../state";
+
+const GROUP_HEIGHT = 26;
+const OPEN_PROCESSES = 3;
+
+export const PADDING = 2;
+
+export interface Group {
+    key: string;
+    name: string;
+    tracks: Track[];
+    openByDefault: boolean;
+}
+
+// A group's heading, or a track.
+export interface Row {
+    key: string;
+    label: string;
+    detail: string;
+    top: number;
+    height: number;
+    open: boolean | null; // Null if there is nothing to close.
+    group?: Group;
+    track?: Track;
+    lanes: number; // That are shown.
+}
+
+export function laneHeight(track: Track, lane: number): number {
+    switch (track.kind) {
+        case TrackKind.Counter: return 34;
+        case TrackKind.Cpu: return 22;
+        case TrackKind.State: return 14;
+        case TrackKind.Samples: return lane ? 15 : 12;
+        default: return 17;
+    }
+}
+
+// From the top of its row.
+export function laneTop(track: Track, lane: number): number {
+    return PADDING + (lane ? laneHeight(track, 0) + (lane - 1) * laneHeight(track, 1) : 0);
+}
+
+const KIND_NAMES: Partial<Record<TrackKind, string>> = {
+    [TrackKind.Irq]: "interrupts",
+    [TrackKind.Frames]: "frames",
+    [TrackKind.Async]: "async",
+    [TrackKind.State]: "state",
+    [TrackKind.Slices]: "slices",
+    [TrackKind.Samples]: "samples",
+};
+
+function labelsOf(trace: Trace, track: Track): [label: string, detail: string] {
+    const owner = track.itid !== NONE ? trace.threadName(track.itid) : track.cpu !== NONE ? `CPU ${track.cpu}` : "";
+    return owner ? [owner, KIND_NAMES[track.kind] ?? track.name] : [track.name, ""];
+}
+
+function processOf(trace: Trace, track: Track): number {
+    return track.itid === NONE ? track.ipid : trace.threads[track.itid]?.ipid ?? NONE;
+}
+
+// What was put there on purpose counts for more than what the kernel says about everybody.
+function interest(track: Track): number {
+    if (track.counter) return track.minor ? 0 : 1000;
+    const count = track.lanes.reduce((sum, lane) => sum + lane.count, 0);
+    return track.kind === TrackKind.State ? count / 100 : count;
+}
+
+export class Layout {
+    rows: Row[] = [];
+    pinned: Row[] = [];
+    height = 0;
+    pinnedHeight = 0;
+    // Both are settled when a process is first seen, so that nothing jumps while a recording grows.
+    private readonly ranks = new Map<string, number>();
+    private readonly opened = new Set<string>();
+
+    constructor(readonly trace: Trace) {}
+
+    update({ pinned, toggled }: State): void {
+        const isOpen = (key: string, byDefault: boolean): boolean => byDefault !== toggled.includes(key);
+        const trackRow = (track: Track): Row => {
+            const [label, detail] = labelsOf(this.trace, track);
+            const open = track.lanes.length > 1 ? isOpen(track.key, true) : null;
+            const lanes = open ? track.lanes.length : 1;
+            return { key: track.key, label, detail, top: 0, height: laneTop(track, lanes) + PADDING, open, track, lanes };
+        };
+        this.rows = this.groups().flatMap((group) => {
+            const open = isOpen(group.key, group.openByDefault);
+            const detail = open ? "" : `${group.tracks.length} track${group.tracks.length === 1 ? "" : "s"}`;
+            const heading = { key: group.key, label: group.name, detail, top: 0, height: GROUP_HEIGHT, open, group, lanes: 0 };
+            return [heading, ...(open ? group.tracks.map(trackRow) : [])];
+        });
+        this.pinned = pinned.flatMap((key) => this.trace.tracks.get(key) ?? []).map(trackRow);
+        const stack = (rows: Row[]): number => rows.reduce((top, row) => (row.top = top) + row.height, 0);
+        this.height = stack(this.rows);
+        this.pinnedHeight = stack(this.pinned);
+    }
+
+    // The keys of `toggled` with which that track's lane is shown.
+    revealing(track: Track, lane: number, toggled: string[]): string[] {
+        const group = this.groups().find(({ tracks }) => tracks.includes(track));
+        const others = toggled.filter((key) => key !== group?.key && (!lane || key !== track.key));
+        return group && !group.openByDefault ? [...others, group.key] : others;
+    }
+
+    private groupOf(track: Track): [key: string, name: string] {
+        const { trace } = this;
+        const ipid = processOf(trace, track);
+        const [key, name] = ipid !== NONE ? [`process${ipid}`, trace.processName(ipid)]
+            : track.itid !== NONE ? ["threads", "Other threads"] : ["system", "System"];
+        return track.minor ? [`${key}-more`, `${name}: more counters`] : [key, name];
+    }
+
+    private groups(): Group[] {
+        const groups = new Map<string, Group>();
+        for (const track of this.trace.tracks.values()) {
+            const [key, name] = this.groupOf(track);
+            if (!groups.has(key)) groups.set(key, { key, name, tracks: [], openByDefault: false });
+            groups.get(key)?.tracks.push(track);
+        }
+        this.rankNew([...groups.values()]);
+        const tidOf = (track: Track): number => this.trace.threads[track.itid]?.tid ?? 0;
+        for (const group of groups.values()) {
+            group.openByDefault = this.opened.has(group.key);
+            group.tracks.sort((a, b) => tidOf(a) - tidOf(b) || a.kind - b.kind || a.cpu - b.cpu);
+        }
+        const rank = ({ key }: Group): number => (this.ranks.get(key.replace("-more", "")) ?? 1e9) + (key.endsWith("-more") ? 0.5 : 0);
+        return [...groups.values()].sort((a, b) => rank(a) - rank(b));
+    }
+
+    private rankNew(groups: Group[]): void {
+        const scored = groups.filter(({ key }) => !this.ranks.has(key) && !key.endsWith("-more"))
+            .map(({ key, tracks }) => ({ key, score: tracks.reduce((sum, track) => sum + interest(track), 0) }));
+        for (const { key } of scored.sort((a, b) => b.score - a.score)) {
+            this.ranks.set(key, key === "system" ? -1 : this.ranks.size);
+            if (key === "system" || this.opened.size - Number(this.opened.has("system")) < OPEN_PROCESSES) this.opened.add(key);
+        }
+    }
+}
