@@ -45,9 +45,8 @@ sonde = executable(
   'top/terminal.c',
   'top/view.c',
   'trace_files.c',
-  dependencies: [analysis_dep, certs_dep, libsonde_dep, top_dep],
   'view.c',
   'view/live_view.c',
-  dependencies: [analysis_dep, certs_dep, libsonde_dep, viewer_dep],
+  dependencies: [analysis_dep, certs_dep, libsonde_dep, top_dep, viewer_dep],
   install: true,
 )

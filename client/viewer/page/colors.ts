@@ -60,7 +60,9 @@ export class Palette {
     }
 
     private shade(hue: number, variant: number): Pixel {
-        return this.dark ? hsl(hue, 0.4, 0.4 - 0.06 * variant) : hsl(hue, 0.62, 0.72 + 0.07 * variant);
+        // Blue and violet look darker than they are.
+        const lift = hue > 215 && hue < 300 ? 0.07 : 0;
+        return this.dark ? hsl(hue, 0.4, 0.38 + 1.5 * lift - 0.06 * variant) : hsl(hue, 0.62, 0.71 + lift + 0.07 * variant);
     }
 
     private variable(name: string): string {

@@ -57,6 +57,8 @@ export class Surface {
         this.context.clearRect(0, 0, width, height);
         this.context.textBaseline = "middle";
         this.context.font = FONT;
+        // Without ligatures, which would turn 0x10 into a product.
+        Object.assign(this.context, { textRendering: "optimizeSpeed" });
         return this.context;
     }
 

@@ -18,7 +18,7 @@ const UNITS: [RegExp, Unit, number][] = [
     [/time_ms$/, "ns", 1e6],
     [/./, "count", 1],
 ];
-const MINOR_COUNTERS = /^(sys\.|mm\.|mem\.(?!rss$)|cpu\.time_ms$|cpu_idle$|cpu_frequency_limits)/;
+const MINOR_COUNTERS = /^(sys\.|mm\.|mem\.(?!rss$)|cpu\.time_ms$|cpu_idle$|cpu_frequency)/;
 
 type Owner = Partial<Pick<Track, "itid" | "ipid" | "cpu" | "minor">>;
 

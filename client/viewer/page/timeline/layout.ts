@@ -29,7 +29,7 @@ export interface Row {
 
 export function laneHeight(track: Track, lane: number): number {
     switch (track.kind) {
-        case TrackKind.Counter: return 34;
+        case TrackKind.Counter: return 28;
         case TrackKind.Cpu: return 22;
         case TrackKind.State: return 14;
         case TrackKind.Samples: return lane ? 15 : 12;
@@ -60,9 +60,13 @@ function processOf(trace: Trace, track: Track): number {
     return track.itid === NONE ? track.ipid : trace.threads[track.itid]?.ipid ?? NONE;
 }
 
+function isMinor({ minor, counter }: Track): boolean {
+    return minor || (counter !== undefined && counter.least === counter.greatest);
+}
+
 // What was put there on purpose counts for more than what the kernel says about everybody.
 function interest(track: Track): number {
-    if (track.counter) return track.minor ? 0 : 1000;
+    if (track.counter) return isMinor(track) ? 0 : 1000;
     const count = track.lanes.reduce((sum, lane) => sum + lane.count, 0);
     return track.kind === TrackKind.State ? count / 100 : count;
 }
@@ -110,7 +114,7 @@ export class Layout {
         const ipid = processOf(trace, track);
         const [key, name] = ipid !== NONE ? [`process${ipid}`, trace.processName(ipid)]
             : track.itid !== NONE ? ["threads", "Other threads"] : ["system", "System"];
-        return track.minor ? [`${key}-more`, `${name}: more counters`] : [key, name];
+        return isMinor(track) ? [`${key}-more`, `${name}: more counters`] : [key, name];
     }
 
     private groups(): Group[] {

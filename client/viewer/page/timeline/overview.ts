@@ -50,13 +50,14 @@ export class Overview {
         const key = `${trace.revision} ${whole}`;
         if (key !== this.key) [this.key, this.bars] = [key, activity(trace, whole)];
         const context = this.surface.begin(scale.width, HEIGHT);
-        const tallest = Math.max(...this.bars) || 1;
+        // One spike must not flatten the rest.
+        const tallest = 1.2 * [...this.bars].sort((a, b) => b - a)[BARS / 50] || Math.max(...this.bars) || 1;
         context.fillStyle = palette.accent;
         context.globalAlpha = 0.5;
         context.beginPath();
         context.moveTo(0, HEIGHT);
         this.bars.forEach((height, bar) => {
-            for (const side of [bar, bar + 1]) context.lineTo(scale.width * side / BARS, HEIGHT - (HEIGHT - 6) * height / tallest);
+            for (const side of [bar, bar + 1]) context.lineTo(scale.width * side / BARS, HEIGHT - (HEIGHT - 6) * Math.min(height / tallest, 1));
         });
         context.lineTo(scale.width, HEIGHT);
         context.fill();

@@ -62,7 +62,7 @@ function plainColors({ trace, palette }: Scene, track: Track, depth: number): (k
     switch (track.kind) {
         case TrackKind.Cpu: return (itid) => {
             const thread = trace.threads[itid];
-            return palette.ofHash(trace.hashes[trace.processes[thread?.ipid]?.name || thread?.name] ?? 0);
+            return palette.ofHash(7 * (trace.processes[thread?.ipid]?.pid || thread?.tid || 0));
         };
         case TrackKind.State: return (state) => {
             const name = trace.strings[state] ?? "";
