@@ -33,7 +33,7 @@ const frame = () => new Promise(requestAnimationFrame);
 # When each frame was drawn, and the newest sample that it had.
 FRAMES = """window.frames_drawn = [];
 app.onChange(() => {
-    const ends = [...app.trace.tracks.values()].filter(({ key }) => key.startsWith("Samples")).map((t) => t.lanes[0].lastEnd);
+    const ends = [...app.trace.tracks].filter(([key]) => /^Samples/.test(key)).map(([, t]) => t.lanes[0].lastEnd);
     if (ends.length) frames_drawn.push([Date.now(), Math.max(...ends)]);
 })"""
 

@@ -229,7 +229,8 @@ def test_pins_closed_groups_theme_and_range_survive_a_reload(page, show, small):
 
     page.open(page.driver.current_url)
     assert page.text(".flags").split() == flags and page.run("return document.documentElement.dataset.theme") == "dark"
-    assert [page.point(*lane, 0)[1] is not None for lane in (("Cpu0", 0), (slices, 0), (slices, 1))] == [False, True, False]
+    shown = [page.point(*lane, 0)[1] is not None for lane in (("Cpu0", 0), (slices, 0), (slices, 1))]
+    assert shown == [False, True, False]
     assert page.point(states, 0, 0)[1] < 50
     page.type("?")
     assert "Zoom in and out" in page.text("dialog")
@@ -242,7 +243,7 @@ def test_tables_sort_and_copy(page, show, small):
     assert [row[-1] for row in page.table("slices")] == ["binder reply", "binder transaction", "frame", "layout"]
     page.press("Copy all")
     lines = page.run("return window.copied").splitlines()
-    assert len(lines) == 5 and lines[4] == "2\t1500000\t1500000\t500000\t750000\t500000\t1000000\t1000000\t5500000\tlayout"
+    assert lines[4:] == ["2\t1500000\t1500000\t500000\t750000\t500000\t1000000\t1000000\t5500000\tlayout"]
     page.find("tbody tr:last-child .copy").click()
     assert page.run("return window.copied") == lines[4] + "\n"
 
@@ -302,7 +303,7 @@ def test_the_sql_panel_answers_exactly_and_only_reads(page, small, tmp_path):
 def test_loss_is_drawn_where_it_happened_and_health_says_so(page, show, server, tmp_path):
     sonde("record", "--device", f"unix:{server.socket}", "-c", "-", "-t", "0.3", "-o", tmp_path / "lossy",
           input='plugin_configs { plugin_name: "faulty-plugin" sample_interval: 100 config_data { lose: 7 } }')
-    since_start, length, events = query(tmp_path / "lossy", "SELECT since_start, dur, events FROM loss ORDER BY dur")[-1]
+    since_start, length, events = max(query(tmp_path / "lossy", "SELECT since_start, dur, events FROM loss"))
     show(tmp_path / "lossy")
     page.mouse(TIMELINE, page.point("Loss0", 0, since_start + length / 2))
     assert page.text(".details h2") == "Lost: faulty-plugin" and f"Events\n{events}" in page.text(".details")

@@ -52,7 +52,8 @@ def test_the_page_may_run_only_its_own_script_and_load_nothing(url, trace):
     served = ask(url, "").headers["Content-Security-Policy"]
     assert "default-src 'none'" in served and "script-src 'sha256-" in served and "frame-ancestors 'none'" in served
     exported = sonde("export", trace, "--format", "html").stdout
-    assert "default-src 'none'" in exported and not any(word in exported for word in ("connect-src", "unsafe-", "secret"))
+    assert "default-src 'none'" in exported
+    assert not any(word in exported for word in ("connect-src", "unsafe-", "secret"))
 
 
 def test_sql_only_reads_and_opens_no_file(url, tmp_path):

@@ -26,13 +26,18 @@ export class App {
     private lastRefresh = Promise.resolve();
 
     // Without a server, the page was exported.
-    constructor(readonly server: Server | null, first: Update) {
+    constructor(
+        readonly server: Server | null,
+        first: Update,
+    ) {
         this.trace = new Trace(first.facts);
         this.ingest = new Ingest(this.trace);
         this.ingest.apply(first);
         window.addEventListener("resize", () => this.changed());
         window.addEventListener("hashchange", () => this.set(stateOfUrl()));
-        matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.set({ theme: this.state.theme }));
+        matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
+            this.set({ theme: this.state.theme }),
+        );
     }
 
     // Listeners run at most once a frame, and decide for themselves whether they have anything to do.
@@ -65,7 +70,7 @@ export class App {
 
     // One at a time, because each continues the last.
     refresh(): Promise<void> {
-        return this.lastRefresh = this.lastRefresh.then(async () => {
+        return (this.lastRefresh = this.lastRefresh.then(async () => {
             try {
                 if (this.server) this.take(await this.server.update());
                 this.problem = "";
@@ -73,7 +78,7 @@ export class App {
                 this.problem = (error as Error).message;
             }
             this.changed();
-        });
+        }));
     }
 
     get isRecording(): boolean {
@@ -114,7 +119,11 @@ export class App {
 
     get metric(): Metric {
         const { metrics } = this.trace.facts;
-        return metrics.find(({ name }) => name === this.state.metric) ?? metrics.find(({ recorded }) => recorded) ?? metrics[0];
+        return (
+            metrics.find(({ name }) => name === this.state.metric) ??
+            metrics.find(({ recorded }) => recorded) ??
+            metrics[0]
+        );
     }
 
     // `ignoresRange`: an exported page has most metrics only for all of its time.
@@ -145,7 +154,11 @@ export class App {
 
     editorLink(file: string, line: number): string {
         const path = file.split("/").map(encodeURIComponent).join("/");
-        return this.editor.split("{file}").join(path).split("{line}").join(String(line || 1));
+        return this.editor
+            .split("{file}")
+            .join(path)
+            .split("{line}")
+            .join(String(line || 1));
     }
 
     private take(update: Update): void {

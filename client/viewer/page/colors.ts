@@ -9,21 +9,21 @@ function hsl(hue: number, saturation: number, lightness: number): Pixel {
         const reach = saturation * Math.min(lightness, 1 - lightness);
         return Math.round(255 * (lightness - reach * Math.max(-1, Math.min(k - 3, 9 - k, 1))));
     };
-    return (0xff000000 | channel(4) << 16 | channel(8) << 8 | channel(0)) >>> 0;
+    return (0xff000000 | (channel(4) << 16) | (channel(8) << 8) | channel(0)) >>> 0;
 }
 
 export function css(pixel: Pixel): string {
-    return `rgba(${pixel & 255},${pixel >>> 8 & 255},${pixel >>> 16 & 255},${(pixel >>> 24) / 255})`;
+    return `rgba(${pixel & 255},${(pixel >>> 8) & 255},${(pixel >>> 16) & 255},${(pixel >>> 24) / 255})`;
 }
 
 export function faded(pixel: Pixel): Pixel {
-    return pixel && (pixel & 0xffffff | 0x30000000) >>> 0;
+    return pixel && ((pixel & 0xffffff) | 0x30000000) >>> 0;
 }
 
 export function hashOf(text: string): number {
     let hash = 0x811c9dc5;
     for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
-    return (hash ^ hash >>> 15) >>> 0;
+    return (hash ^ (hash >>> 15)) >>> 0;
 }
 
 // Neither red, which is for loss and lateness, nor so close to each other that neighbours blur.
@@ -62,7 +62,9 @@ export class Palette {
     private shade(hue: number, variant: number): Pixel {
         // Blue and violet look darker than they are.
         const lift = hue > 215 && hue < 300 ? 0.07 : 0;
-        return this.dark ? hsl(hue, 0.4, 0.38 + 1.5 * lift - 0.06 * variant) : hsl(hue, 0.62, 0.71 + lift + 0.07 * variant);
+        return this.dark
+            ? hsl(hue, 0.4, 0.38 + 1.5 * lift - 0.06 * variant)
+            : hsl(hue, 0.62, 0.71 + lift + 0.07 * variant);
     }
 
     private variable(name: string): string {

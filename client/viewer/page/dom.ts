@@ -3,7 +3,10 @@
 export type Child = Node | string | null | false;
 
 export function element<K extends keyof HTMLElementTagNameMap>(
-    tag: K, properties: Partial<HTMLElementTagNameMap[K]> = {}, ...children: Child[]): HTMLElementTagNameMap[K] {
+    tag: K,
+    properties: Partial<HTMLElementTagNameMap[K]> = {},
+    ...children: Child[]
+): HTMLElementTagNameMap[K] {
     const made = Object.assign(document.createElement(tag), properties);
     fill(made, ...children);
     return made;
@@ -27,8 +30,11 @@ export function button(label: string, title: string, onclick: () => void): HTMLB
 
 // What stands in for a view that has no data: why, and which flag of `sonde record` gives it some.
 export function emptyView(text: string, flag?: string): HTMLElement {
-    return div("empty", element("p", {}, text),
-        flag !== undefined && element("p", {}, element("code", {}, `sonde record ${flag}`), " records that."));
+    return div(
+        "empty",
+        element("p", {}, text),
+        flag !== undefined && element("p", {}, element("code", {}, `sonde record ${flag}`), " records that."),
+    );
 }
 
 export function clamp(value: number, least: number, most: number): number {
@@ -80,7 +86,7 @@ export function shorten(context: CanvasRenderingContext2D, text: string, room: n
         if (width === undefined) {
             const font = context.font;
             context.font = FONT;
-            characterWidths.set(code, width = context.measureText(text[i]).width);
+            characterWidths.set(code, (width = context.measureText(text[i]).width));
             context.font = font;
         }
         used += width;
@@ -98,10 +104,14 @@ export function drag(press: MouseEvent, move: (event: MouseEvent) => void, end?:
         if (moved) move(event);
     };
     window.addEventListener("mousemove", onMove);
-    window.addEventListener("mouseup", () => {
-        window.removeEventListener("mousemove", onMove);
-        end?.(moved);
-    }, { once: true });
+    window.addEventListener(
+        "mouseup",
+        () => {
+            window.removeEventListener("mousemove", onMove);
+            end?.(moved);
+        },
+        { once: true },
+    );
     press.preventDefault();
     (document.activeElement as HTMLElement | null)?.blur();
 }

@@ -12,19 +12,20 @@ export function duration(ns: number): string {
     const seconds = Math.floor(ns / 1e9);
     const pad = (value: number): string => String(Math.floor(value) % 60).padStart(2, "0");
     if (seconds < 60) return scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
-    return seconds < 3600 ? `${Math.floor(seconds / 60)}m ${pad(seconds)}s`
+    return seconds < 3600
+        ? `${Math.floor(seconds / 60)}m ${pad(seconds)}s`
         : `${Math.floor(seconds / 3600)}h ${pad(seconds / 60)}m`;
 }
 
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 });
 
 const formats: Record<Unit, (value: number) => string> = {
-    "count": (value) => grouped.format(value),
-    "bytes": (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]),
+    count: (value) => grouped.format(value),
+    bytes: (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]),
     "bytes/s": (value) => `${formats.bytes(value)}/s`,
-    "ns": duration,
-    "percent": (value) => `${value.toFixed(1)} %`,
-    "kHz": (value) => scaled(value, 1000, ["kHz", "MHz", "GHz"]),
+    ns: duration,
+    percent: (value) => `${value.toFixed(1)} %`,
+    kHz: (value) => scaled(value, 1000, ["kHz", "MHz", "GHz"]),
 };
 
 export function quantity(value: number, unit: Unit): string {
@@ -35,6 +36,8 @@ export function quantity(value: number, unit: Unit): string {
 export function moment(ns: number, resolution = 1): string {
     const whole = Math.round(Math.abs(ns));
     const decimals = Math.max(0, Math.min(9, 9 - Math.floor(Math.log10(resolution) + 1e-9)));
-    const fraction = String(whole % 1e9).padStart(9, "0").slice(0, decimals);
+    const fraction = String(whole % 1e9)
+        .padStart(9, "0")
+        .slice(0, decimals);
     return `${ns < 0 ? "-" : ""}${Math.floor(whole / 1e9)}${decimals ? "." : ""}${fraction}s`;
 }

@@ -34,13 +34,31 @@ export class Header {
     private readonly search = element("input", { type: "search", placeholder: "Search  /", spellcheck: false });
     private readonly matches = span("matches");
     private readonly health = button("", "How far this trace can be trusted", () => this.app.set({ tab: "health" }));
-    private readonly theme = button("◐", "Light or dark", () => this.app.set({ theme: this.app.palette.dark ? "light" : "dark" }));
+    private readonly theme = button("◐", "Light or dark", () =>
+        this.app.set({ theme: this.app.palette.dark ? "light" : "dark" }),
+    );
     private readonly help = this.makeHelp();
-    readonly element = element("header", {}, span("brand", "Sonde"), this.title, this.live, this.problem, span("gap"),
-        this.matches, this.search, this.health, this.theme, button("?", "Keys and settings", () => this.help.showModal()), this.help);
+    readonly element = element(
+        "header",
+        {},
+        span("brand", "Sonde"),
+        this.title,
+        this.live,
+        this.problem,
+        span("gap"),
+        this.matches,
+        this.search,
+        this.health,
+        this.theme,
+        button("?", "Keys and settings", () => this.help.showModal()),
+        this.help,
+    );
     private counted = { search: "", revision: -1, at: 0 };
 
-    constructor(private readonly app: App, timeline: Timeline) {
+    constructor(
+        private readonly app: App,
+        timeline: Timeline,
+    ) {
         app.onChange(() => this.update());
         this.search.oninput = () => app.set({ search: this.search.value });
         this.search.onkeydown = (event) => {
@@ -56,7 +74,15 @@ export class Header {
     }
 
     private control(action: "start" | "pause" | "stop", label: string, title: string): HTMLButtonElement {
-        return button(label, title, () => void this.app.server?.control(action).catch(() => undefined).then(() => this.app.refresh()));
+        return button(
+            label,
+            title,
+            () =>
+                void this.app.server
+                    ?.control(action)
+                    .catch(() => undefined)
+                    .then(() => this.app.refresh()),
+        );
     }
 
     private makeHelp(): HTMLDialogElement {
@@ -65,13 +91,33 @@ export class Header {
             this.app.editor = editor.value;
             this.app.changed();
         };
-        const dialog: HTMLDialogElement = element("dialog", {},
+        const dialog: HTMLDialogElement = element(
+            "dialog",
+            {},
             element("h2", {}, "Keys"),
-            element("dl", {}, ...HELP.flatMap(([keys, meaning]) =>
-                [element("dt", {}, ...keys.split("  ").map((key) => element("kbd", {}, key))), element("dd", {}, meaning)])),
-            element("p", { className: "hint" }, "A click on a group or a track's name opens and closes it. Its pin keeps it on top."),
-            element("h2", {}, "Source lines open with"), editor,
-            div("actions", Object.assign(button("Close", "", () => dialog.close()), { autofocus: true })));
+            element(
+                "dl",
+                {},
+                ...HELP.flatMap(([keys, meaning]) => [
+                    element("dt", {}, ...keys.split("  ").map((key) => element("kbd", {}, key))),
+                    element("dd", {}, meaning),
+                ]),
+            ),
+            element(
+                "p",
+                { className: "hint" },
+                "A click on a group or a track's name opens and closes it. Its pin keeps it on top.",
+            ),
+            element("h2", {}, "Source lines open with"),
+            editor,
+            div(
+                "actions",
+                Object.assign(
+                    button("Close", "", () => dialog.close()),
+                    { autofocus: true },
+                ),
+            ),
+        );
         return dialog;
     }
 
@@ -100,15 +146,25 @@ export class Header {
         this.controls.pause.disabled = state !== "recording";
         this.controls.stop.disabled = state === "stopped" || state === "stopping";
         this.follow.hidden = !this.app.isRecording || !this.app.state.view;
-        fill(this.status, span("state", state), state === "recording" && delay >= 0 && span("delay", `delay ${duration(delay)}`),
-            lost > 0 && span("warning", `${quantity(lost, "count")} lost`), state === "stopped" && span("message", message));
+        fill(
+            this.status,
+            span("state", state),
+            state === "recording" && delay >= 0 && span("delay", `delay ${duration(delay)}`),
+            lost > 0 && span("warning", `${quantity(lost, "count")} lost`),
+            state === "stopped" && span("message", message),
+        );
     }
 
     // Counting takes a pass over every event, so a recording gets one a second.
     private updateMatches(): void {
-        const { trace, marked, state: { search } } = this.app;
+        const {
+            trace,
+            marked,
+            state: { search },
+        } = this.app;
         const { counted } = this;
-        if (search === counted.search && (trace.revision === counted.revision || performance.now() - counted.at < 1000)) return;
+        if (search === counted.search && (trace.revision === counted.revision || performance.now() - counted.at < 1000))
+            return;
         this.counted = { search, revision: trace.revision, at: performance.now() };
         const count = search && marked ? countMarked(trace, marked) : -1;
         fill(this.matches, count >= 0 && `${quantity(count, "count")} event${count === 1 ? "" : "s"}`);

@@ -32,11 +32,16 @@ async function main(): Promise<void> {
     const timeline = new Timeline(app);
     const flame = new FlamePanel(app);
     const panels = new Panels(app, [
-        new DetailsPanel(app, timeline), flame, new FunctionsPanel(app), new SlicesPanel(app), new HealthPanel(app), new SqlPanel(app),
+        new DetailsPanel(app, timeline),
+        flame,
+        new FunctionsPanel(app),
+        new SlicesPanel(app),
+        new HealthPanel(app),
+        new SqlPanel(app),
     ]);
     new TimelineInput(timeline);
     fill(document.body, new Header(app, timeline).element, new Overview(app).element, timeline.element, panels.element);
-    app.onChange(() => document.body.dataset.ready = "true");
+    app.onChange(() => (document.body.dataset.ready = "true"));
     app.changed();
     // For the browser's console, and for tests.
     Object.assign(window, { sonde: { app, timeline, flame } });

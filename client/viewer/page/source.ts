@@ -49,7 +49,11 @@ export class Rows {
     readonly name = this.header.name;
     readonly count = this.header.count;
 
-    constructor(private readonly header: TableHeader, private readonly data: ArrayBuffer, private readonly base: number) {}
+    constructor(
+        private readonly header: TableHeader,
+        private readonly data: ArrayBuffer,
+        private readonly base: number,
+    ) {}
 
     columns(...names: string[]): Float64Array[] {
         return names.map((name) => this.column(name));
@@ -76,9 +80,16 @@ export interface Update {
 
 function decode(data: ArrayBuffer): Update {
     const length = new DataView(data).getUint32(0, true);
-    const { reset, cursor, strings, tables, ...facts } =
-        JSON.parse(new TextDecoder().decode(new Uint8Array(data, 4, length)));
-    return { facts, reset, cursor, strings, tables: tables.map((table: TableHeader) => new Rows(table, data, 4 + length)) };
+    const { reset, cursor, strings, tables, ...facts } = JSON.parse(
+        new TextDecoder().decode(new Uint8Array(data, 4, length)),
+    );
+    return {
+        facts,
+        reset,
+        cursor,
+        strings,
+        tables: tables.map((table: TableHeader) => new Rows(table, data, 4 + length)),
+    };
 }
 
 export class Server {

@@ -12,7 +12,10 @@ export class Counter {
     greatest = 0;
     private levels: number[][] = [[], [], [], []];
 
-    constructor(readonly unit: Unit, private readonly scale = 1) {}
+    constructor(
+        readonly unit: Unit,
+        private readonly scale = 1,
+    ) {}
 
     add(time: number, value: number): void {
         if (Number.isFinite(value)) this.append(Math.max(time, this.time[this.count - 1] ?? time), value * this.scale);

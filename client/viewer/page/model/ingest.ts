@@ -56,43 +56,62 @@ export class Ingest {
     }
 
     private readonly readers: Record<string, (rows: Rows) => void> = {
-        process: (rows) => this.each(rows, ["pid", "name"], (row, pid, name) => {
-            this.trace.processes[row] = { pid, name };
-        }),
-        thread: (rows) => this.each(rows, ["tid", "name", "ipid"], (row, tid, name, ipid) => {
-            this.trace.threads[row] = { tid, name, ipid: id(ipid) };
-        }),
-        measure_filter: (rows) => this.each(rows, ["name"], (row, name) => this.counterNames[row] = name),
+        process: (rows) =>
+            this.each(rows, ["pid", "name"], (row, pid, name) => {
+                this.trace.processes[row] = { pid, name };
+            }),
+        thread: (rows) =>
+            this.each(rows, ["tid", "name", "ipid"], (row, tid, name, ipid) => {
+                this.trace.threads[row] = { tid, name, ipid: id(ipid) };
+            }),
+        measure_filter: (rows) => this.each(rows, ["name"], (row, name) => (this.counterNames[row] = name)),
         cpu_measure_filter: (rows) => this.readOwners(rows, "cpu"),
         process_measure_filter: (rows) => this.readOwners(rows, "ipid"),
         thread_measure_filter: (rows) => this.readOwners(rows, "itid"),
-        stack_module: (rows) => this.each(rows, ["name"], (row, name) => this.trace.stacks.modules[row] = name),
-        stack_function: (rows) => this.each(rows, ["name", "module_id"], (row, name, module) => {
-            this.trace.stacks.functions[row] = { name, module };
-        }),
-        stack_frame: (rows) => this.each(rows, ["function_id", "file", "line"], (row, inFunction, file, line) => {
-            this.trace.stacks.frames[row] = { function: inFunction, file, line };
-        }),
-        stack_node: (rows) => this.each(rows, ["parent_id", "frame_id"], (row, parent, frame) => {
-            this.trace.stacks.parents[row] = parent;
-            this.trace.stacks.nodeFrames[row] = frame;
-        }),
-        perf_event: (rows) => this.each(rows, ["event_type_id", "name", "unit", "off_cpu"], (_, event, name, unit, off) => {
-            this.trace.events.set(event, { name, isTime: /^n/.test(this.trace.text(unit)), offCpu: off === 1 });
-        }),
-        args: (rows) => this.each(rows, ["argset", "key", "value", "datatype"], (row, argset, key, value, type) => {
-            this.trace.args.set(argset, (this.trace.args.get(argset) ?? new Map()).set(row, { key, value, type }));
-        }),
+        stack_module: (rows) => this.each(rows, ["name"], (row, name) => (this.trace.stacks.modules[row] = name)),
+        stack_function: (rows) =>
+            this.each(rows, ["name", "module_id"], (row, name, module) => {
+                this.trace.stacks.functions[row] = { name, module };
+            }),
+        stack_frame: (rows) =>
+            this.each(rows, ["function_id", "file", "line"], (row, inFunction, file, line) => {
+                this.trace.stacks.frames[row] = { function: inFunction, file, line };
+            }),
+        stack_node: (rows) =>
+            this.each(rows, ["parent_id", "frame_id"], (row, parent, frame) => {
+                this.trace.stacks.parents[row] = parent;
+                this.trace.stacks.nodeFrames[row] = frame;
+            }),
+        perf_event: (rows) =>
+            this.each(rows, ["event_type_id", "name", "unit", "off_cpu"], (_, event, name, unit, off) => {
+                this.trace.events.set(event, { name, isTime: /^n/.test(this.trace.text(unit)), offCpu: off === 1 });
+            }),
+        args: (rows) =>
+            this.each(rows, ["argset", "key", "value", "datatype"], (row, argset, key, value, type) => {
+                this.trace.args.set(argset, (this.trace.args.get(argset) ?? new Map()).set(row, { key, value, type }));
+            }),
         callstack: (rows) => this.readSlices(rows),
         sched_slice: (rows) => this.readScheduling(rows),
         thread_state: (rows) => this.readStates(rows),
-        irq: (rows) => this.each(rows, ["ts", "dur", "callid", "name", "cat", "depth"], (row, ts, dur, cpu, name, cat, depth) => {
-            this.put(this.lane(this.track(TrackKind.Irq, cpu, "cpu"), depth || 0), row, ts, dur, name, cat);
-        }),
-        frame_slice: (rows) => this.each(rows, ["ts", "dur", "itid", "type", "flag", "vsync"], (row, ts, dur, itid, type, flag, vsync) => {
-            // Only what really happened. The flag says how that compares with what was expected.
-            if (type !== 1) this.putInFreeLane(this.track(TrackKind.Frames, itid, "itid"), row, ts, dur, flag || 0, 0, vsync, 0);
-        }),
+        irq: (rows) =>
+            this.each(rows, ["ts", "dur", "callid", "name", "cat", "depth"], (row, ts, dur, cpu, name, cat, depth) => {
+                this.put(this.lane(this.track(TrackKind.Irq, cpu, "cpu"), depth || 0), row, ts, dur, name, cat);
+            }),
+        frame_slice: (rows) =>
+            this.each(rows, ["ts", "dur", "itid", "type", "flag", "vsync"], (row, ts, dur, itid, type, flag, vsync) => {
+                // Only what really happened. The flag says how that compares with what was expected.
+                if (type !== 1)
+                    this.putInFreeLane(
+                        this.track(TrackKind.Frames, itid, "itid"),
+                        row,
+                        ts,
+                        dur,
+                        flag || 0,
+                        0,
+                        vsync,
+                        0,
+                    );
+            }),
         binder_transaction: (rows) => this.readBinder(rows),
         perf_sample: (rows) => this.readSamples(rows),
         measure: (rows) => this.readMeasures(rows),
@@ -108,16 +127,23 @@ export class Ingest {
             this.readRates(rows, "rx_speed", "Network in", "bytes/s", 1);
             this.readRates(rows, "tx_speed", "Network out", "bytes/s", 1);
         },
-        native_hook: (rows) => this.each(rows, ["start_ts", "ipid", "event_type", "all_heap_size"], (row, ts, ipid, type, size) => {
-            const name = /map/i.test(this.trace.text(type)) ? "Mapped" : "Heap";
-            if (row > this.seen) this.counter(`${name}${ipid}`, name, "bytes", 1, { ipid }).add(ts, size);
-        }),
+        native_hook: (rows) =>
+            this.each(rows, ["start_ts", "ipid", "event_type", "all_heap_size"], (row, ts, ipid, type, size) => {
+                if (row > this.seen) this.heapCounter(type, ipid).add(ts, size);
+            }),
+        heap_interval: (rows) => this.readHeapChanges(rows),
         journal: (rows) => this.readLog(rows, 0, "Session"),
         command_output: (rows) => this.readLog(rows, 1, "Output"),
-        data_loss: (rows) => this.each(rows, ["ts", "dur", "source", "reason", "events", "cpu"], (row, ts, dur, source, reason, events, cpu) => {
-            const track = this.track(TrackKind.Loss, 0, null, "Lost data");
-            if (!Number.isNaN(ts)) this.putInFreeLane(track, row, ts, dur || 0, source, reason, events, id(cpu));
-        }),
+        data_loss: (rows) =>
+            this.each(
+                rows,
+                ["ts", "dur", "source", "reason", "events", "cpu"],
+                (row, ts, dur, source, reason, events, cpu) => {
+                    const track = this.track(TrackKind.Loss, 0, null, "Lost data");
+                    if (!Number.isNaN(ts))
+                        this.putInFreeLane(track, row, ts, dur || 0, source, reason, events, id(cpu));
+                },
+            ),
     };
 
     // For the tables that are small. The large ones have loops of their own.
@@ -133,13 +159,17 @@ export class Ingest {
     }
 
     private track(kind: TrackKind, number: number, owner: "itid" | "ipid" | "cpu" | null, name = ""): Track {
-        return (this.byOwner[kind] ??= [])[id(number) + 1] ??=
-            this.addTrack(`${TrackKind[kind]}${id(number)}`, kind, name, owner ? { [owner]: id(number) } : {});
+        return ((this.byOwner[kind] ??= [])[id(number) + 1] ??= this.addTrack(
+            `${TrackKind[kind]}${id(number)}`,
+            kind,
+            name,
+            owner ? { [owner]: id(number) } : {},
+        ));
     }
 
     private counter(key: string, name: string, unit: Unit, scale: number, owner: Owner = {}): Counter {
         const track = this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Counter, name, owner);
-        return track.counter ??= new Counter(unit, scale);
+        return (track.counter ??= new Counter(unit, scale));
     }
 
     private lane(track: Track, depth: number): Lane {
@@ -157,16 +187,35 @@ export class Ingest {
     }
 
     // For intervals that overlap without nesting.
-    private putInFreeLane(track: Track, row: number, start: number, length: number, key: number, a: number, b: number,
-        c: number): void {
-        const fits = (lane: Lane): boolean => row > this.seen ? lane.lastEnd <= start : lane.find(row, start) >= 0;
-        const lane = track.lanes.find(fits) ?? (row > this.seen && this.lane(track, Math.min(track.lanes.length, MOST_LANES)));
+    private putInFreeLane(
+        track: Track,
+        row: number,
+        start: number,
+        length: number,
+        key: number,
+        a: number,
+        b: number,
+        c: number,
+    ): void {
+        const fits = (lane: Lane): boolean => (row > this.seen ? lane.lastEnd <= start : lane.find(row, start) >= 0);
+        const lane =
+            track.lanes.find(fits) ?? (row > this.seen && this.lane(track, Math.min(track.lanes.length, MOST_LANES)));
         if (lane) this.put(lane, row, start, length, key, a, b, c);
     }
 
     private readSlices(rows: Rows): void {
         const [row, ts, dur, self, itid, starter, name, cat, depth, argset] = rows.columns(
-            "row", "ts", "dur", "self_dur", "callid", "child_callid", "name", "cat", "depth", "argsetid");
+            "row",
+            "ts",
+            "dur",
+            "self_dur",
+            "callid",
+            "child_callid",
+            "name",
+            "cat",
+            "depth",
+            "argsetid",
+        );
         for (let i = 0; i < rows.count; i++) {
             if (starter[i] >= 0) {
                 const track = this.track(TrackKind.Async, itid[i], "itid");
@@ -179,8 +228,15 @@ export class Ingest {
     }
 
     private readScheduling(rows: Rows): void {
-        const [row, ts, dur, cpu, itid, state, priority] =
-            rows.columns("row", "ts", "dur", "cpu", "itid", "end_state", "priority");
+        const [row, ts, dur, cpu, itid, state, priority] = rows.columns(
+            "row",
+            "ts",
+            "dur",
+            "cpu",
+            "itid",
+            "end_state",
+            "priority",
+        );
         for (let i = 0; i < rows.count; i++) {
             const lane = this.lane(this.track(TrackKind.Cpu, cpu[i], "cpu"), 0);
             // Thread 0 is the idle task.
@@ -189,7 +245,15 @@ export class Ingest {
     }
 
     private readStates(rows: Rows): void {
-        const [row, ts, dur, cpu, itid, state, waker] = rows.columns("row", "ts", "dur", "cpu", "itid", "state", "waker_itid");
+        const [row, ts, dur, cpu, itid, state, waker] = rows.columns(
+            "row",
+            "ts",
+            "dur",
+            "cpu",
+            "itid",
+            "state",
+            "waker_itid",
+        );
         for (let i = 0; i < rows.count; i++) {
             const lane = this.lane(this.track(TrackKind.State, itid[i], "itid"), 0);
             this.put(lane, row[i], ts[i], dur[i], state[i], id(waker[i]), cpu[i]);
@@ -197,19 +261,28 @@ export class Ingest {
     }
 
     private readBinder(rows: Rows): void {
-        this.each(rows, ["ts", "client_itid", "client_slice_id", "server_itid", "server_slice_id"],
+        this.each(
+            rows,
+            ["ts", "client_itid", "client_slice_id", "server_itid", "server_slice_id"],
             (_, time, clientThread, clientSlice, serverThread, serverSlice) => {
                 if (!(clientSlice >= 0 && serverSlice >= 0)) return;
                 const client = { itid: clientThread, slice: clientSlice };
                 const call = { time, client, server: { itid: serverThread, slice: serverSlice } };
                 this.trace.binder.set(clientSlice, call).set(serverSlice, call);
-            });
+            },
+        );
     }
 
     private readSamples(rows: Rows): void {
         const { events, waits } = this.trace;
-        const [row, ts, itid, stack, event, weight] =
-            rows.columns("row", "timestamp_trace", "itid", "callchain_id", "event_type_id", "event_count");
+        const [row, ts, itid, stack, event, weight] = rows.columns(
+            "row",
+            "timestamp_trace",
+            "itid",
+            "callchain_id",
+            "event_type_id",
+            "event_count",
+        );
         const shown = [...events].find(([, { offCpu }]) => !offCpu)?.[0];
         for (let i = 0; i < rows.count; i++) {
             if (row[i] <= this.seen) continue;
@@ -235,25 +308,29 @@ export class Ingest {
         if (gap < 0) return;
         let continues = gap <= 2 * period;
         const start = continues ? last.time : time - period;
-        stacks.path(stack).slice(0, MOST_LANES).forEach((node, depth) => {
-            const lane = this.lane(track, depth + 1);
-            const name = stacks.functions[stacks.frameOf(node).function].name;
-            const newest = lane.count - 1;
-            continues &&= lane.lastEnd === last.time && lane.key[newest] === name;
-            if (continues) lane.set(newest, time, name, lane.a[newest], lane.b[newest] + 1, 0);
-            else lane.add(row, start, time, name, node, 1);
-        });
+        stacks
+            .path(stack)
+            .slice(0, MOST_LANES)
+            .forEach((node, depth) => {
+                const lane = this.lane(track, depth + 1);
+                const name = stacks.functions[stacks.frameOf(node).function].name;
+                const newest = lane.count - 1;
+                continues &&= lane.lastEnd === last.time && lane.key[newest] === name;
+                if (continues) lane.set(newest, time, name, lane.a[newest], lane.b[newest] + 1, 0);
+                else lane.add(row, start, time, name, node, 1);
+            });
     }
 
     private readOwners(rows: Rows, owner: "itid" | "ipid" | "cpu"): void {
-        this.each(rows, ["id", owner], (_, counter, number) => this.counterOwners[counter] = { [owner]: id(number) });
+        this.each(rows, ["id", owner], (_, counter, number) => (this.counterOwners[counter] = { [owner]: id(number) }));
     }
 
     private readMeasures(rows: Rows): void {
         const [row, ts, value, filter] = rows.columns("row", "ts", "value", "filter_id");
         const counters: Counter[] = [];
         for (let i = 0; i < rows.count; i++) {
-            if (row[i] > this.seen) (counters[filter[i]] ??= this.measureCounter(filter[i], rows.name)).add(ts[i], value[i]);
+            if (row[i] > this.seen)
+                (counters[filter[i]] ??= this.measureCounter(filter[i], rows.name)).add(ts[i], value[i]);
         }
     }
 
@@ -265,6 +342,24 @@ export class Ingest {
         const [, unit, scale] = UNITS.find(([pattern]) => pattern.test(name)) as [RegExp, Unit, number];
         const minor = MINOR_COUNTERS.test(name) || (name.startsWith("cpu.") && owner?.ipid === undefined);
         return this.counter(`Counter${filter}`, name, unit, scale, { ...owner, minor });
+    }
+
+    // An interval has a row for each stack, and the counter one sample for their sum.
+    private readHeapChanges(rows: Rows): void {
+        const due = new Map<Counter, { ts: number; value: number }>();
+        this.each(rows, ["ts", "ipid", "kind", "allocated", "released"], (row, ts, ipid, kind, allocated, released) => {
+            if (row <= this.seen) return;
+            const counter = this.heapCounter(kind, ipid);
+            const sum = due.get(counter) ?? { ts, value: counter.value[counter.count - 1] ?? 0 };
+            if (sum.ts !== ts) counter.add(sum.ts, sum.value);
+            due.set(counter, { ts, value: sum.value + (allocated || 0) - (released || 0) });
+        });
+        due.forEach(({ ts, value }, counter) => counter.add(ts, value));
+    }
+
+    private heapCounter(kind: number, ipid: number): Counter {
+        const name = /map/i.test(this.trace.text(kind)) ? "Mapped" : "Heap";
+        return this.counter(`${name}${ipid}`, name, "bytes", 1, { ipid });
     }
 
     // Their `dur` looks back.

@@ -20,7 +20,9 @@ export function profileOfEvents(trace: Trace, metric: string, range: Span | null
     const [from, to] = range ?? [-Infinity, Infinity];
     const profile: Profile = new Map();
     if (metric === "samples") {
-        for (const { lanes: [ticks] } of trace.tracksOf(TrackKind.Samples)) {
+        for (const {
+            lanes: [ticks],
+        } of trace.tracksOf(TrackKind.Samples)) {
             const first = firstAfter(ticks.start, 0, ticks.count, from - 1);
             for (let i = first; i < ticks.count && ticks.start[i] < to; i++) add(profile, ticks.key[i], 1);
         }
@@ -46,7 +48,9 @@ export interface TreeNode {
 
 function functionsOf(trace: Trace, stack: number): { function: number; frame: number }[] {
     const { stacks } = trace;
-    const path = stacks.path(stack).map((node) => ({ function: stacks.frameOf(node).function, frame: stacks.nodeFrames[node] }));
+    const path = stacks
+        .path(stack)
+        .map((node) => ({ function: stacks.frameOf(node).function, frame: stacks.nodeFrames[node] }));
     return path.length ? path : [{ function: NONE, frame: NONE }];
 }
 
@@ -85,7 +89,8 @@ export function functionCosts(trace: Trace, profile: Profile, focus: string): Fu
         add(costs.self, path[path.length - 1], weight);
         for (const id of new Set(path)) add(costs.total, id, weight);
         if (!focus) continue;
-        for (const id of new Set(path.filter((_, i) => i + 1 < path.length && isFocus(path[i + 1])))) add(costs.callers, id, weight);
+        for (const id of new Set(path.filter((_, i) => i + 1 < path.length && isFocus(path[i + 1]))))
+            add(costs.callers, id, weight);
         for (const id of new Set(path.filter((_, i) => i > 0 && isFocus(path[i - 1])))) add(costs.callees, id, weight);
     }
     return costs;

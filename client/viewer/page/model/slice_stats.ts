@@ -28,11 +28,19 @@ interface Occurrences {
 function summarise(name: string, { count, lengths, self, first, last }: Occurrences): SliceStats {
     const sorted = Float64Array.from(lengths).sort();
     const total = sorted.length ? sorted.reduce((sum, length) => sum + length, 0) : NaN;
-    const percentile = (rank: number): number => sorted[Math.max(Math.ceil(rank * sorted.length / 100), 1) - 1] ?? NaN;
+    const percentile = (rank: number): number =>
+        sorted[Math.max(Math.ceil((rank * sorted.length) / 100), 1) - 1] ?? NaN;
     return {
-        name, count, total, self: sorted.length ? self : NaN,
-        min: percentile(0), mean: Math.floor(total / sorted.length), p50: percentile(50), p99: percentile(99),
-        max: percentile(100), period: count > 1 ? Math.floor((last - first) / (count - 1)) : NaN,
+        name,
+        count,
+        total,
+        self: sorted.length ? self : NaN,
+        min: percentile(0),
+        mean: Math.floor(total / sorted.length),
+        p50: percentile(50),
+        p99: percentile(99),
+        max: percentile(100),
+        period: count > 1 ? Math.floor((last - first) / (count - 1)) : NaN,
     };
 }
 
@@ -43,7 +51,8 @@ export function sliceStats(trace: Trace, range: Span | null): SliceStats[] {
         const { count, start, end, key, b: self } = lane;
         for (let i = firstAfter(start, 0, count, from - 1); i < count && start[i] < to; i++) {
             let seen = byName.get(key[i]);
-            if (!seen) byName.set(key[i], seen = { count: 0, lengths: [], self: 0, first: Infinity, last: -Infinity });
+            if (!seen)
+                byName.set(key[i], (seen = { count: 0, lengths: [], self: 0, first: Infinity, last: -Infinity }));
             seen.count++;
             seen.first = Math.min(seen.first, start[i]);
             seen.last = Math.max(seen.last, start[i]);

@@ -24,10 +24,12 @@ export class FlamePanel implements Panel {
     readonly surface = new Surface();
     boxes: Box[] = [];
 
-    private readonly directions = [false, true].map((bottomUp) => button(bottomUp ? "Bottom-up" : "Top-down", "", () => {
-        this.zoom = [];
-        this.app.set({ bottomUp });
-    }));
+    private readonly directions = [false, true].map((bottomUp) =>
+        button(bottomUp ? "Bottom-up" : "Top-down", "", () => {
+            this.zoom = [];
+            this.app.set({ bottomUp });
+        }),
+    );
     private readonly matches = span("matches");
     private readonly bar = new ProfileBar(this.app, div("segments", ...this.directions), this.matches);
     private readonly content = div("content");
@@ -50,7 +52,9 @@ export class FlamePanel implements Panel {
 
     render(): void {
         const { trace, state } = this.app;
-        this.directions.forEach((choice, index) => choice.classList.toggle("active", Boolean(index) === state.bottomUp));
+        this.directions.forEach((choice, index) =>
+            choice.classList.toggle("active", Boolean(index) === state.bottomUp),
+        );
         void this.bar.load(this.content, (profile) => {
             this.root = callTree(trace, profile, state.bottomUp);
             if (!this.surface.canvas.isConnected) fill(this.content, this.surface.canvas);
@@ -68,7 +72,9 @@ export class FlamePanel implements Panel {
 
     // What lies under a match counts once.
     private markedWeight(node: TreeNode): number {
-        return this.isMarked(node) ? node.total : [...node.children.values()].reduce((sum, child) => sum + this.markedWeight(child), 0);
+        return this.isMarked(node)
+            ? node.total
+            : [...node.children.values()].reduce((sum, child) => sum + this.markedWeight(child), 0);
     }
 
     private place(node: TreeNode, path: number[], x: number, width: number): void {
@@ -80,7 +86,7 @@ export class FlamePanel implements Panel {
         }
         this.zoom.length = Math.min(this.zoom.length, path.length);
         for (const child of [...node.children.values()].sort((a, b) => b.total - a.total)) {
-            const share = width * child.total / node.total;
+            const share = (width * child.total) / node.total;
             if (share < 0.7 || path.length >= MOST_ROWS) break;
             this.place(child, [...path, child.function], x, share);
             x += share;
@@ -106,19 +112,28 @@ export class FlamePanel implements Panel {
             context.fillRect(box.x, y, box.width - Math.min(box.width / 3, 1), ROW_HEIGHT - 1);
             context.strokeStyle = palette.text;
             context.lineWidth = 1.5;
-            if (!state.search && this.isMarked(box.node)) context.strokeRect(box.x + 0.75, y + 0.75, Math.max(box.width - 2.5, 0), ROW_HEIGHT - 2.5);
+            if (!state.search && this.isMarked(box.node))
+                context.strokeRect(box.x + 0.75, y + 0.75, Math.max(box.width - 2.5, 0), ROW_HEIGHT - 2.5);
             context.fillStyle = dim ? palette.muted : palette.onColor;
-            if (box.width > 24) context.fillText(shorten(context, this.nameOf(box), box.width - 10), box.x + 5, y + ROW_HEIGHT / 2);
+            if (box.width > 24)
+                context.fillText(shorten(context, this.nameOf(box), box.width - 10), box.x + 5, y + ROW_HEIGHT / 2);
         }
         const weight = marked ? this.markedWeight(root) : 0;
-        fill(this.matches,
-            marked && `${state.search ? "Matches" : state.focus}: ${quantity(weight, metric.unit)}, ${quantity(100 * weight / root.total, "percent")} `,
-            this.chosen && functionName(trace, this.chosen.function) === state.focus && sourceLink(this.app, this.chosen.frame));
+        const share = quantity((100 * weight) / root.total, "percent");
+        fill(
+            this.matches,
+            marked && `${state.search ? "Matches" : state.focus}: ${quantity(weight, metric.unit)}, ${share} `,
+            this.chosen &&
+                functionName(trace, this.chosen.function) === state.focus &&
+                sourceLink(this.app, this.chosen.frame),
+        );
     }
 
     private boxAt(event: MouseEvent): Box | undefined {
         const [x, y] = this.surface.pointOf(event);
-        return this.boxes.find((box) => box.path.length === Math.floor(y / ROW_HEIGHT) && x >= box.x && x < box.x + box.width);
+        return this.boxes.find(
+            (box) => box.path.length === Math.floor(y / ROW_HEIGHT) && x >= box.x && x < box.x + box.width,
+        );
     }
 
     private hover(event: MouseEvent): void {
@@ -130,10 +145,17 @@ export class FlamePanel implements Panel {
             return;
         }
         const { total } = this.root;
-        const amount = (weight: number): string => `${quantity(weight, metric.unit)} (${quantity(100 * weight / total, "percent")})`;
+        const amount = (weight: number): string =>
+            `${quantity(weight, metric.unit)} (${quantity((100 * weight) / total, "percent")})`;
         const frame = trace.stacks.frames[box.node.frame];
-        showTooltip(event, this.nameOf(box), `Total: ${amount(box.node.total)}`, `Self: ${amount(box.node.self)}`,
-            moduleName(trace, box.node.function), frame?.file ? `${trace.text(frame.file)}:${frame.line}` : "");
+        showTooltip(
+            event,
+            this.nameOf(box),
+            `Total: ${amount(box.node.total)}`,
+            `Self: ${amount(box.node.self)}`,
+            moduleName(trace, box.node.function),
+            frame?.file ? `${trace.text(frame.file)}:${frame.line}` : "",
+        );
     }
 
     // Zooms to it, and selects its function. The top row leads back out.

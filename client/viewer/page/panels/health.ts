@@ -22,12 +22,37 @@ export class HealthPanel implements Panel {
     render(): void {
         const { health, sources, meta } = this.app.trace.facts;
         const columns = sources.columns.map((title) => ({ title, unit: UNITS[title] }));
-        this.sources.show({ columns, rows: sources.rows.map((row) => row.map((cell, i) => columns[i].unit ? Number(cell) : cell)) });
+        this.sources.show({
+            columns,
+            rows: sources.rows.map((row) => row.map((cell, i) => (columns[i].unit ? Number(cell) : cell))),
+        });
         const findings = health.rows.map(([severity, kind, detail]) =>
-            div("finding", span(`badge ${severity === "warning" ? "bad" : severity === "ok" ? "good" : ""}`, kind), detail));
-        fill(this.element,
-            element("section", {}, element("h2", {}, "Findings"), ...findings, element("h2", {}, "Sources"), this.sources.element),
-            element("section", {}, element("h2", {}, "Trace"),
-                element("dl", {}, ...meta.rows.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]))));
+            div(
+                "finding",
+                span(`badge ${severity === "warning" ? "bad" : severity === "ok" ? "good" : ""}`, kind),
+                detail,
+            ),
+        );
+        fill(
+            this.element,
+            element(
+                "section",
+                {},
+                element("h2", {}, "Findings"),
+                ...findings,
+                element("h2", {}, "Sources"),
+                this.sources.element,
+            ),
+            element(
+                "section",
+                {},
+                element("h2", {}, "Trace"),
+                element(
+                    "dl",
+                    {},
+                    ...meta.rows.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+                ),
+            ),
+        );
     }
 }

@@ -16,19 +16,26 @@ export interface Panel {
 }
 
 export class Panels {
-    private readonly tabs = this.panels.map((panel) => button(panel.title, "", () => this.app.set({ tab: panel.name })));
+    private readonly tabs = this.panels.map((panel) =>
+        button(panel.title, "", () => this.app.set({ tab: panel.name })),
+    );
     private readonly chips = div("chips");
     private readonly body = div("body");
     private readonly grip = div("grip");
     readonly element = div("panels", this.grip, div("tabs", ...this.tabs, this.chips), this.body);
     private shown = { choices: "", chips: "", revision: -1, at: 0 };
 
-    constructor(private readonly app: App, private readonly panels: Panel[]) {
+    constructor(
+        private readonly app: App,
+        private readonly panels: Panel[],
+    ) {
         app.onChange(() => this.update());
-        this.grip.onmousedown = (press) => drag(press, (event) => {
-            this.element.style.height = `${clamp(window.innerHeight - event.clientY, 36, window.innerHeight - 140)}px`;
-            app.changed();
-        });
+        this.grip.onmousedown = (press) =>
+            drag(press, (event) => {
+                const height = clamp(window.innerHeight - event.clientY, 36, window.innerHeight - 140);
+                this.element.style.height = `${height}px`;
+                app.changed();
+            });
     }
 
     private update(): void {
@@ -39,7 +46,9 @@ export class Panels {
         if (this.body.firstChild !== panel.element) fill(this.body, panel.element);
         this.updateChips();
         const choices = JSON.stringify([panel.name, panel.choices(), app.palette.dark]);
-        const isStale = shown.revision !== app.trace.revision && (!app.isRecording || performance.now() - shown.at > LIVE_PERIOD_MS);
+        const isStale =
+            shown.revision !== app.trace.revision &&
+            (!app.isRecording || performance.now() - shown.at > LIVE_PERIOD_MS);
         if (choices === shown.choices && !isStale) return;
         Object.assign(shown, { choices, revision: app.trace.revision, at: performance.now() });
         panel.render();
@@ -55,9 +64,21 @@ export class Panels {
         const [from, to] = (range ?? []).map((time) => moment(time - app.trace.facts.start));
         const flags = span("flags", `--from ${from} --to ${to}`);
         flags.title = "The same range, for the command line";
-        fill(this.chips,
-            focus !== "" && div("chip focus", span("", focus), button("×", "Select nothing", () => app.select(null))),
-            range && div("chip range", span("", duration(range[1] - range[0])), flags,
-                button("×", "Use the whole trace", () => app.set({ range: null }))));
+        fill(
+            this.chips,
+            focus !== "" &&
+                div(
+                    "chip focus",
+                    span("", focus),
+                    button("×", "Select nothing", () => app.select(null)),
+                ),
+            range &&
+                div(
+                    "chip range",
+                    span("", duration(range[1] - range[0])),
+                    flags,
+                    button("×", "Use the whole trace", () => app.set({ range: null })),
+                ),
+        );
     }
 }

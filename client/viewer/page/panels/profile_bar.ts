@@ -12,7 +12,10 @@ export class ProfileBar {
     private request = 0;
     private offered = "";
 
-    constructor(private readonly app: App, ...more: Child[]) {
+    constructor(
+        private readonly app: App,
+        ...more: Child[]
+    ) {
         this.element = div("bar", this.chooser, this.summary, ...more);
         this.chooser.onchange = () => {
             app.set({ metric: this.chooser.value });
@@ -26,11 +29,16 @@ export class ProfileBar {
         const request = ++this.request;
         this.offerMetrics();
         try {
-            const { profile, ignoresRange } = metric.recorded ? await this.app.profile() : { profile: new Map(), ignoresRange: false };
+            const { profile, ignoresRange } = metric.recorded
+                ? await this.app.profile()
+                : { profile: new Map(), ignoresRange: false };
             if (request !== this.request) return;
             this.total = [...profile.values()].reduce((sum, weight) => sum + weight, 0);
-            fill(this.summary, metric.recorded && `${quantity(this.total, metric.unit)} in all`,
-                ignoresRange && span("warning", "For the whole trace: a range of this metric needs 'sonde view'."));
+            fill(
+                this.summary,
+                metric.recorded && `${quantity(this.total, metric.unit)} in all`,
+                ignoresRange && span("warning", "For the whole trace: a range of this metric needs 'sonde view'."),
+            );
             if (!metric.recorded) fill(content, emptyView(`This trace holds no ${metric.what}.`, metric.flag));
             else if (!profile.size) fill(content, emptyView(`No ${metric.what} in this range.`));
             else show(profile);
@@ -45,7 +53,12 @@ export class ProfileBar {
         const key = JSON.stringify(metrics);
         if (key !== this.offered) {
             this.offered = key;
-            fill(this.chooser, ...metrics.map(({ name, recorded }) => element("option", { value: name }, recorded ? name : `${name} (not recorded)`)));
+            fill(
+                this.chooser,
+                ...metrics.map(({ name, recorded }) =>
+                    element("option", { value: name }, recorded ? name : `${name} (not recorded)`),
+                ),
+            );
         }
         this.chooser.value = this.app.metric.name;
     }

@@ -21,8 +21,12 @@ export class SqlPanel implements Panel {
         this.input.onkeydown = (event) => {
             if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) void this.run();
         };
-        fill(this.element, ...(app.server ? [div("editor", this.input, div("actions", run, range, this.outcome)), this.result]
-            : [emptyView("An exported page has no database. 'sonde view FILE' and 'sonde sql FILE' run queries.")]));
+        fill(
+            this.element,
+            ...(app.server
+                ? [div("editor", this.input, div("actions", run, range, this.outcome)), this.result]
+                : [emptyView("An exported page has no database. 'sonde view FILE' and 'sonde sql FILE' run queries.")]),
+        );
     }
 
     choices(): unknown {
@@ -37,7 +41,12 @@ export class SqlPanel implements Panel {
     private insertRange(): void {
         const { trace, state, view } = this.app;
         const [from, to] = (state.range ?? view).map((time) => BigInt(trace.facts.origin) + BigInt(Math.round(time)));
-        this.input.setRangeText(`ts >= ${from} AND ts < ${to}`, this.input.selectionStart, this.input.selectionEnd, "end");
+        this.input.setRangeText(
+            `ts >= ${from} AND ts < ${to}`,
+            this.input.selectionStart,
+            this.input.selectionEnd,
+            "end",
+        );
         this.input.focus();
     }
 
@@ -51,7 +60,11 @@ export class SqlPanel implements Panel {
             table.show(tableOfResult(result));
             fill(this.result, table.element);
             const count = result.rows.length;
-            fill(this.outcome, `${result.more ? "The first " : ""}${count} row${count === 1 ? "" : "s"}, in ${Math.round(performance.now() - began)} ms`);
+            const took = Math.round(performance.now() - began);
+            fill(
+                this.outcome,
+                `${result.more ? "The first " : ""}${count} row${count === 1 ? "" : "s"}, in ${took} ms`,
+            );
         } catch (error) {
             fill(this.outcome);
             fill(this.result, div("error", (error as Error).message));

@@ -42,13 +42,32 @@ export class FunctionsPanel implements Panel {
 
     private show(profile: Profile): void {
         const { app } = this;
-        const { trace, metric: { unit }, state: { focus } } = app;
+        const {
+            trace,
+            metric: { unit },
+            state: { focus },
+        } = app;
         const costs = functionCosts(trace, profile, focus);
-        const amount = (weight = 0): Cell[] => [weight, 100 * weight / Math.abs(this.bar.total)];
-        const headings = (title: string): Column[] => [{ title, unit }, { title: `${title} %`, unit: "percent" }];
-        this.all.show(named(app, [...headings("Self"), ...headings("Total"), { title: "Function" }, { title: "Module" }],
-            [...costs.total].sort((a, b) => b[1] - a[1]).map(([id, total]) =>
-                [...amount(costs.self.get(id)), ...amount(total), functionName(trace, id), moduleName(trace, id)]), 4));
+        const amount = (weight = 0): Cell[] => [weight, (100 * weight) / Math.abs(this.bar.total)];
+        const headings = (title: string): Column[] => [
+            { title, unit },
+            { title: `${title} %`, unit: "percent" },
+        ];
+        this.all.show(
+            named(
+                app,
+                [...headings("Self"), ...headings("Total"), { title: "Function" }, { title: "Module" }],
+                [...costs.total]
+                    .sort((a, b) => b[1] - a[1])
+                    .map(([id, total]) => [
+                        ...amount(costs.self.get(id)),
+                        ...amount(total),
+                        functionName(trace, id),
+                        moduleName(trace, id),
+                    ]),
+                4,
+            ),
+        );
 
         const sections = (["callers", "callees"] as const).map((which) => {
             const rows = [...costs[which]].map(([id, weight]) => [...amount(weight), functionName(trace, id)]);
@@ -56,7 +75,12 @@ export class FunctionsPanel implements Panel {
             this.neighbours[which].show(named(app, [...headings("Total"), { title }], rows, 2, false));
             return this.neighbours[which].element;
         });
-        fill(this.side, ...(focus ? sections : [element("p", { className: "hint" }, "Click a function for its callers and callees.")]));
+        fill(
+            this.side,
+            ...(focus
+                ? sections
+                : [element("p", { className: "hint" }, "Click a function for its callers and callees.")]),
+        );
         if (!this.side.isConnected) fill(this.content, this.all.element, this.side);
     }
 }
@@ -78,18 +102,34 @@ export class SlicesPanel implements Panel {
     }
 
     render(): void {
-        const { trace, state: { range } } = this.app;
+        const {
+            trace,
+            state: { range },
+        } = this.app;
         const key = JSON.stringify([range, trace.revision]);
         if (key !== this.computed.key) this.computed = { key, stats: sliceStats(trace, range) };
         const { stats } = this.computed;
         if (!stats.length) {
-            fill(this.element, trace.tracksOf(TrackKind.Slices, TrackKind.Async).length ? emptyView("No slice starts in this range.")
-                : emptyView("This trace holds no slices.", "--sections, --calls or --sched"));
+            fill(
+                this.element,
+                trace.tracksOf(TrackKind.Slices, TrackKind.Async).length
+                    ? emptyView("No slice starts in this range.")
+                    : emptyView("This trace holds no slices.", "--sections, --calls or --sched"),
+            );
             return;
         }
-        const timings = TIMINGS.map((name): Column => ({ title: name.replace(/^[a-z](?!\d)/, (first) => first.toUpperCase()), unit: "ns" }));
-        this.table.show(named(this.app, [{ title: "Count", unit: "count" }, ...timings, { title: "Name" }],
-            stats.map((row) => [row.count, ...TIMINGS.map((name) => row[name]), row.name]), TIMINGS.length + 1));
+        const timings = TIMINGS.map((name): Column => ({
+            title: name.replace(/^[a-z](?!\d)/, (first) => first.toUpperCase()),
+            unit: "ns",
+        }));
+        this.table.show(
+            named(
+                this.app,
+                [{ title: "Count", unit: "count" }, ...timings, { title: "Name" }],
+                stats.map((row) => [row.count, ...TIMINGS.map((name) => row[name]), row.name]),
+                TIMINGS.length + 1,
+            ),
+        );
         if (!this.table.element.isConnected) fill(this.element, this.table.element);
     }
 }

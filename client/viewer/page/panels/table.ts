@@ -24,14 +24,18 @@ export function tableOfResult({ columns, rows }: QueryResult): TableData {
 }
 
 function compare(a: Cell, b: Cell): number {
-    const [x, y] = [a, b].map((cell) => cell === null || Number.isNaN(cell) ? -Infinity : Number(cell));
+    const [x, y] = [a, b].map((cell) => (cell === null || Number.isNaN(cell) ? -Infinity : Number(cell)));
     return Number.isNaN(x) || Number.isNaN(y) ? String(a).localeCompare(String(b)) : Number(x > y) - Number(x < y);
 }
 
 // As a spreadsheet takes it: with tabs, and with no text that it would run as a formula.
 function asText(rows: Cell[][]): string {
-    const field = (cell: Cell): string => typeof cell === "number" || cell === null ? (Number.isFinite(cell) ? String(cell) : "")
-        : cell.replace(/[\t\r\n]/g, " ").replace(/^(?=[=+@"]|-\D|-\d+[^\d.])/, "'");
+    const field = (cell: Cell): string =>
+        typeof cell === "number" || cell === null
+            ? Number.isFinite(cell)
+                ? String(cell)
+                : ""
+            : cell.replace(/[\t\r\n]/g, " ").replace(/^(?=[=+@"]|-\D|-\d+[^\d.])/, "'");
     return rows.map((row) => `${row.map(field).join("\t")}\n`).join("");
 }
 
@@ -42,15 +46,23 @@ function copyButton(label: string, title: string, rows: () => Cell[][]): HTMLEle
         event.stopPropagation();
         await navigator.clipboard.writeText(asText(rows()));
         copy.textContent = "Copied";
-        setTimeout(() => copy.textContent = label, 1000);
+        setTimeout(() => (copy.textContent = label), 1000);
     };
     return copy;
 }
 
+function isNumeric(cell: Cell, unit?: Unit): boolean {
+    return unit !== undefined || /^-?[\d.]+$/.test(String(cell));
+}
+
 function cellOf(cell: Cell, { unit }: Column): HTMLElement {
-    const isNumber = unit !== undefined || /^-?[\d.]+$/.test(String(cell));
+    const isNumber = isNumeric(cell, unit);
     const text = typeof cell === "number" && unit ? quantity(cell, unit) : String(cell ?? "");
-    const made = element("td", { className: isNumber ? "number" : "text", title: isNumber ? String(cell) : text }, text);
+    const made = element(
+        "td",
+        { className: isNumber ? "number" : "text", title: isNumber ? String(cell) : text },
+        text,
+    );
     if (unit === "percent") made.style.setProperty("--share", `${Math.min(Math.abs(Number(cell)), 100)}%`);
     return made;
 }
@@ -60,33 +72,74 @@ export class Table {
     private descending = true;
 
     // It starts sorted by that column, or as the rows come for -1.
-    constructor(private readonly name: string, private sortedBy = -1) {
+    constructor(
+        private readonly name: string,
+        private sortedBy = -1,
+    ) {
         this.element.dataset.name = name;
     }
 
     show(data: TableData): void {
         const { columns, selected, choose } = data;
         const by = this.sortedBy;
-        const rows = by < 0 ? data.rows : [...data.rows].sort((a, b) => compare(a[by], b[by]) * (this.descending ? -1 : 1));
-        const headings = columns.map(({ title, unit }, index) => element("th", {
-            className: `${unit || /^-?[\d.]+$/.test(String(rows[0]?.[index])) ? "number" : "text"} ${index !== by ? "" : this.descending ? "down" : "up"}`,
-            onclick: () => {
-                this.descending = index === by ? !this.descending : unit !== undefined;
-                this.sortedBy = index;
-                this.show(data);
-            },
-        }, title));
+        const rows =
+            by < 0 ? data.rows : [...data.rows].sort((a, b) => compare(a[by], b[by]) * (this.descending ? -1 : 1));
+        const arrow = this.descending ? "down" : "up";
+        const headings = columns.map(({ title, unit }, index) =>
+            element(
+                "th",
+                {
+                    className: `${isNumeric(rows[0]?.[index], unit) ? "number" : "text"} ${index === by ? arrow : ""}`,
+                    onclick: () => {
+                        this.descending = index === by ? !this.descending : unit !== undefined;
+                        this.sortedBy = index;
+                        this.show(data);
+                    },
+                },
+                title,
+            ),
+        );
         const everything = (): Cell[][] => [columns.map(({ title }) => title), ...rows];
         const shown = rows.filter((row, index) => index < MOST_SHOWN || selected?.(row));
-        const lines = shown.map((row) => element("tr", { className: selected?.(row) ? "selected" : "", onclick: () => choose?.(row) },
-            ...row.map((cell, index) => cellOf(cell, columns[index])),
-            element("td", { className: "tools" }, copyButton("Copy", "Copy this row", () => [row]))));
+        const lines = shown.map((row) =>
+            element(
+                "tr",
+                { className: selected?.(row) ? "selected" : "", onclick: () => choose?.(row) },
+                ...row.map((cell, index) => cellOf(cell, columns[index])),
+                element(
+                    "td",
+                    { className: "tools" },
+                    copyButton("Copy", "Copy this row", () => [row]),
+                ),
+            ),
+        );
         this.element.classList.toggle("choosable", choose !== undefined);
-        fill(this.element,
-            element("table", {},
-                element("thead", {}, element("tr", {}, ...headings,
-                    element("th", { className: "tools" }, copyButton("Copy all", `Copy all ${this.name}`, everything)))),
-                element("tbody", {}, ...lines)),
-            rows.length > shown.length && span("more", `${quantity(rows.length - shown.length, "count")} more rows: sort, search or copy to get at them.`));
+        fill(
+            this.element,
+            element(
+                "table",
+                {},
+                element(
+                    "thead",
+                    {},
+                    element(
+                        "tr",
+                        {},
+                        ...headings,
+                        element(
+                            "th",
+                            { className: "tools" },
+                            copyButton("Copy all", `Copy all ${this.name}`, everything),
+                        ),
+                    ),
+                ),
+                element("tbody", {}, ...lines),
+            ),
+            rows.length > shown.length &&
+                span(
+                    "more",
+                    `${quantity(rows.length - shown.length, "count")} more rows: sort, search or copy to get at them.`,
+                ),
+        );
     }
 }

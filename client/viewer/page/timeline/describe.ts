@@ -71,8 +71,11 @@ function describeSample(trace: Trace, item: Item, index: number, description: De
     description.title = description.name = functionName(trace, frame.function);
     facts.push(["Module", moduleName(trace, frame.function)]);
     if (frame.file) facts.push(["Source", `${trace.text(frame.file)}:${frame.line}`]);
-    facts.push(item.lane ? ["Samples", quantity(lane.b[index], "count")]
-        : ["Event", trace.text(trace.events.get(lane.a[index])?.name ?? 0)]);
+    facts.push(
+        item.lane
+            ? ["Samples", quantity(lane.b[index], "count")]
+            : ["Event", trace.text(trace.events.get(lane.a[index])?.name ?? 0)],
+    );
 }
 
 // Null once a live recording has dropped it.
@@ -85,9 +88,17 @@ export function describe(trace: Trace, item: Item): Description | null {
     const itid = track.kind === TrackKind.Cpu ? key : track.itid;
     const facts: [string, string][] = [["Start", moment(item.start - trace.facts.start)]];
     if (end > item.start) facts.push(["Duration", end === Infinity ? "unfinished" : duration(end - item.start)]);
-    if (itid !== NONE) facts.push(["Thread", trace.threadName(itid)], ["Process", trace.processName(trace.threads[itid]?.ipid)]);
+    if (itid !== NONE)
+        facts.push(["Thread", trace.threadName(itid)], ["Process", trace.processName(trace.threads[itid]?.ipid)]);
     const title = titleOf(trace, track, item.lane, key);
-    const description: Description = { title, name: "", end: Math.min(end, trace.facts.to), facts, stack: NONE, arrow: null };
+    const description: Description = {
+        title,
+        name: "",
+        end: Math.min(end, trace.facts.to),
+        facts,
+        stack: NONE,
+        arrow: null,
+    };
 
     if (track.kind === TrackKind.Slices || track.kind === TrackKind.Async) {
         description.name = title;
@@ -101,13 +112,21 @@ export function describe(trace: Trace, item: Item): Description | null {
     } else if (track.kind === TrackKind.Frames) {
         facts.push(["Number", quantity(b, "count")]);
     } else if (track.kind === TrackKind.Loss) {
-        facts.push(["Events", quantity(b, "count") || "unknown"], ["Reason", trace.text(a)], ["CPU", c === NONE ? "" : String(c)]);
+        facts.push(
+            ["Events", quantity(b, "count") || "unknown"],
+            ["Reason", trace.text(a)],
+            ["CPU", c === NONE ? "" : String(c)],
+        );
     } else {
         facts.push([track.kind === TrackKind.Log ? "Source" : "Kind", trace.text(a)]);
     }
     if (track.kind === TrackKind.Cpu || track.kind === TrackKind.State) {
-        const arrow = description.arrow = wakeUp(trace, itid, item.start);
-        if (arrow) facts.push(["Woken by", trace.threadName(arrow.from.itid)], ["Waited", duration(arrow.to.time - arrow.from.time)]);
+        const arrow = (description.arrow = wakeUp(trace, itid, item.start));
+        if (arrow)
+            facts.push(
+                ["Woken by", trace.threadName(arrow.from.itid)],
+                ["Waited", duration(arrow.to.time - arrow.from.time)],
+            );
     }
     description.facts = facts.filter(([, value]) => value);
     return description;

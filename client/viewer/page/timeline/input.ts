@@ -7,7 +7,12 @@ import { PIN_WIDTH, RULER_HEIGHT } from "./overlays";
 import { Timeline } from "./timeline";
 
 // By position, so that they are under the left hand in any layout: how each zooms, and how it pans.
-const HELD_KEYS: Record<string, [zoom: number, pan: number]> = { KeyW: [-1, 0], KeyS: [1, 0], KeyA: [0, -1], KeyD: [0, 1] };
+const HELD_KEYS: Record<string, [zoom: number, pan: number]> = {
+    KeyW: [-1, 0],
+    KeyS: [1, 0],
+    KeyA: [0, -1],
+    KeyD: [0, 1],
+};
 
 export function isTyping(event: KeyboardEvent): boolean {
     return event.target instanceof HTMLInputElement || event.target instanceof HTMLTextAreaElement;
@@ -44,7 +49,7 @@ export class TimelineInput {
         const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
         const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
         if (event.ctrlKey || event.metaKey) this.move(Math.exp(clamp(event.deltaY * unit, -60, 60) / 200), 0);
-        else if (sideways) this.move(1, (event.deltaX || event.deltaY) * unit / this.timeline.scale.width);
+        else if (sideways) this.move(1, ((event.deltaX || event.deltaY) * unit) / this.timeline.scale.width);
         else return;
         event.preventDefault();
     }
@@ -59,16 +64,24 @@ export class TimelineInput {
             this.pressLabel(x, y);
         } else if (press.shiftKey || y < RULER_HEIGHT) {
             const timeAt = (at: number): number => Math.round(clamp(scale.time(at), scale.from, scale.to));
-            drag(press, (event) => {
-                const [from, to] = [timeAt(x), timeAt(surface.pointOf(event)[0])].sort((a, b) => a - b);
-                app.set({ range: from < to ? [from, to] : null });
-            }, (moved) => moved || app.set({ range: null }));
+            drag(
+                press,
+                (event) => {
+                    const [from, to] = [timeAt(x), timeAt(surface.pointOf(event)[0])].sort((a, b) => a - b);
+                    app.set({ range: from < to ? [from, to] : null });
+                },
+                (moved) => moved || app.set({ range: null }),
+            );
         } else {
-            drag(press, (event) => {
-                const shift = (press.clientX - event.clientX) * scale.perPixel;
-                app.setView(scale.from + shift, scale.to + shift);
-                element.scrollTop = scrolled + press.clientY - event.clientY;
-            }, (moved) => moved || this.click(x, y));
+            drag(
+                press,
+                (event) => {
+                    const shift = (press.clientX - event.clientX) * scale.perPixel;
+                    app.setView(scale.from + shift, scale.to + shift);
+                    element.scrollTop = scrolled + press.clientY - event.clientY;
+                },
+                (moved) => moved || this.click(x, y),
+            );
         }
     }
 
@@ -87,7 +100,8 @@ export class TimelineInput {
         const item = this.timeline.itemAt([x, y]);
         this.timeline.select(item);
         // The other tabs show the selected name in their own way.
-        if (item && (!this.app.state.focus || !/^(flame|functions|slices)$/.test(this.app.state.tab))) this.app.set({ tab: "details" });
+        if (item && (!this.app.state.focus || !/^(flame|functions|slices)$/.test(this.app.state.tab)))
+            this.app.set({ tab: "details" });
     }
 
     private hover(event: MouseEvent): void {
@@ -103,12 +117,17 @@ export class TimelineInput {
         const description = item && describe(app.trace, item);
         const counter = x >= scale.left ? row?.track?.counter : undefined;
         const sample = counter?.at(scale.time(x)) ?? -1;
-        surface.canvas.style.cursor = y < RULER_HEIGHT ? "col-resize" : item || row?.group || (row && x < scale.left) ? "pointer" : "";
+        surface.canvas.style.cursor =
+            y < RULER_HEIGHT ? "col-resize" : item || row?.group || (row && x < scale.left) ? "pointer" : "";
         if (description) {
             showTooltip(event, description.title, ...description.facts.slice(0, 8).map((fact) => fact.join(": ")));
         } else if (row && counter && sample >= 0) {
-            showTooltip(event, quantity(counter.value[sample], counter.unit), `${row.label} ${row.detail}`,
-                `since ${moment(counter.time[sample] - app.trace.facts.start, 1000)}`);
+            showTooltip(
+                event,
+                quantity(counter.value[sample], counter.unit),
+                `${row.label} ${row.detail}`,
+                `since ${moment(counter.time[sample] - app.trace.facts.start, 1000)}`,
+            );
         } else if (row && x < scale.left && row.label.length > 18) {
             showTooltip(event, row.label, row.detail);
         } else {
@@ -129,16 +148,16 @@ export class TimelineInput {
     }
 
     private readonly actions: Record<string, () => void> = {
-        "f": () => this.zoomToSelection(),
-        "m": () => this.app.set({ range: this.selectedSpan() }),
+        f: () => this.zoomToSelection(),
+        m: () => this.app.set({ range: this.selectedSpan() }),
         "0": () => this.app.set({ view: null }),
         ",": () => this.timeline.stepInLane(-1),
         ".": () => this.timeline.stepInLane(1),
-        "ArrowLeft": () => this.timeline.stepInLane(-1),
-        "ArrowRight": () => this.timeline.stepInLane(1),
-        "n": () => this.timeline.stepToMarked(1),
-        "N": () => this.timeline.stepToMarked(-1),
-        "Escape": () => {
+        ArrowLeft: () => this.timeline.stepInLane(-1),
+        ArrowRight: () => this.timeline.stepInLane(1),
+        n: () => this.timeline.stepToMarked(1),
+        N: () => this.timeline.stepToMarked(-1),
+        Escape: () => {
             const { app } = this;
             if (app.selected || app.state.focus || app.state.search) app.set({ search: "" });
             else app.set({ range: null });
@@ -147,7 +166,8 @@ export class TimelineInput {
     };
 
     private keyDown(event: KeyboardEvent): void {
-        if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+        if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
+            return;
         if (event.code in HELD_KEYS && !event.repeat) {
             this.held.add(event.code);
             if (this.moving) return;

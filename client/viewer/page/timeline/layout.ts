@@ -29,11 +29,16 @@ export interface Row {
 
 export function laneHeight(track: Track, lane: number): number {
     switch (track.kind) {
-        case TrackKind.Counter: return 28;
-        case TrackKind.Cpu: return 22;
-        case TrackKind.State: return 14;
-        case TrackKind.Samples: return lane ? 15 : 12;
-        default: return 17;
+        case TrackKind.Counter:
+            return 28;
+        case TrackKind.Cpu:
+            return 22;
+        case TrackKind.State:
+            return 14;
+        case TrackKind.Samples:
+            return lane ? 15 : 12;
+        default:
+            return 17;
     }
 }
 
@@ -57,7 +62,7 @@ function labelsOf(trace: Trace, track: Track): [label: string, detail: string] {
 }
 
 function processOf(trace: Trace, track: Track): number {
-    return track.itid === NONE ? track.ipid : trace.threads[track.itid]?.ipid ?? NONE;
+    return track.itid === NONE ? track.ipid : (trace.threads[track.itid]?.ipid ?? NONE);
 }
 
 function isMinor({ minor, counter }: Track): boolean {
@@ -88,12 +93,30 @@ export class Layout {
             const [label, detail] = labelsOf(this.trace, track);
             const open = track.lanes.length > 1 ? isOpen(track.key, true) : null;
             const lanes = open ? track.lanes.length : 1;
-            return { key: track.key, label, detail, top: 0, height: laneTop(track, lanes) + PADDING, open, track, lanes };
+            return {
+                key: track.key,
+                label,
+                detail,
+                top: 0,
+                height: laneTop(track, lanes) + PADDING,
+                open,
+                track,
+                lanes,
+            };
         };
         this.rows = this.groups().flatMap((group) => {
             const open = isOpen(group.key, group.openByDefault);
             const detail = open ? "" : `${group.tracks.length} track${group.tracks.length === 1 ? "" : "s"}`;
-            const heading = { key: group.key, label: group.name, detail, top: 0, height: GROUP_HEIGHT, open, group, lanes: 0 };
+            const heading = {
+                key: group.key,
+                label: group.name,
+                detail,
+                top: 0,
+                height: GROUP_HEIGHT,
+                open,
+                group,
+                lanes: 0,
+            };
             return [heading, ...(open ? group.tracks.map(trackRow) : [])];
         });
         this.pinned = pinned.flatMap((key) => this.trace.tracks.get(key) ?? []).map(trackRow);
@@ -112,8 +135,12 @@ export class Layout {
     private groupOf(track: Track): [key: string, name: string] {
         const { trace } = this;
         const ipid = processOf(trace, track);
-        const [key, name] = ipid !== NONE ? [`process${ipid}`, trace.processName(ipid)]
-            : track.itid !== NONE ? ["threads", "Other threads"] : ["system", "System"];
+        const [key, name] =
+            ipid !== NONE
+                ? [`process${ipid}`, trace.processName(ipid)]
+                : track.itid !== NONE
+                  ? ["threads", "Other threads"]
+                  : ["system", "System"];
         return isMinor(track) ? [`${key}-more`, `${name}: more counters`] : [key, name];
     }
 
@@ -130,16 +157,19 @@ export class Layout {
             group.openByDefault = this.opened.has(group.key);
             group.tracks.sort((a, b) => tidOf(a) - tidOf(b) || a.kind - b.kind || a.cpu - b.cpu);
         }
-        const rank = ({ key }: Group): number => (this.ranks.get(key.replace("-more", "")) ?? 1e9) + (key.endsWith("-more") ? 0.5 : 0);
+        const rank = ({ key }: Group): number =>
+            (this.ranks.get(key.replace("-more", "")) ?? 1e9) + (key.endsWith("-more") ? 0.5 : 0);
         return [...groups.values()].sort((a, b) => rank(a) - rank(b));
     }
 
     private rankNew(groups: Group[]): void {
-        const scored = groups.filter(({ key }) => !this.ranks.has(key) && !key.endsWith("-more"))
+        const scored = groups
+            .filter(({ key }) => !this.ranks.has(key) && !key.endsWith("-more"))
             .map(({ key, tracks }) => ({ key, score: tracks.reduce((sum, track) => sum + interest(track), 0) }));
         for (const { key } of scored.sort((a, b) => b.score - a.score)) {
             this.ranks.set(key, key === "system" ? -1 : this.ranks.size);
-            if (key === "system" || this.opened.size - Number(this.opened.has("system")) < OPEN_PROCESSES) this.opened.add(key);
+            if (key === "system" || this.opened.size - Number(this.opened.has("system")) < OPEN_PROCESSES)
+                this.opened.add(key);
         }
     }
 }

@@ -9,7 +9,9 @@ export type Direction = 1 | -1;
 export function neighbour(item: Item, direction: Direction): Item | null {
     const index = indexOf(item);
     const next = index + direction;
-    return index >= 0 && next >= 0 && next < item.track.lanes[item.lane].count ? itemAt(item.track, item.lane, next) : null;
+    return index >= 0 && next >= 0 && next < item.track.lanes[item.lane].count
+        ? itemAt(item.track, item.lane, next)
+        : null;
 }
 
 // The nearest marked one beyond `time`, in any track.

@@ -32,7 +32,17 @@ export function drawRuler(context: Context, { trace, palette, scale }: Scene, he
 }
 
 function drawChevron(context: Context, x: number, y: number, open: boolean): void {
-    const corners = open ? [[-3.5, -2], [0, 2], [3.5, -2]] : [[-2, -3.5], [2, 0], [-2, 3.5]];
+    const corners = open
+        ? [
+              [-3.5, -2],
+              [0, 2],
+              [3.5, -2],
+          ]
+        : [
+              [-2, -3.5],
+              [2, 0],
+              [-2, 3.5],
+          ];
     context.beginPath();
     corners.forEach(([dx, dy]) => context.lineTo(x + dx, y + dy));
     context.lineWidth = 1.5;
@@ -47,8 +57,14 @@ function drawPin(context: Context, x: number, y: number): void {
 }
 
 // `top` is the first visible line: the label of a tall track stays in sight.
-export function drawLabel(context: Context, { palette, scale }: Scene, row: Row, y: number, top: number,
-    pin: "none" | "offered" | "pinned"): void {
+export function drawLabel(
+    context: Context,
+    { palette, scale }: Scene,
+    row: Row,
+    y: number,
+    top: number,
+    pin: "none" | "offered" | "pinned",
+): void {
     const full = scale.left + scale.width;
     if (row.group) {
         context.fillStyle = palette.raised;

@@ -13,7 +13,7 @@ const GRIP = 6;
 
 // The system's load if that is all there is, and otherwise how many events begin in each bar.
 function activity(trace: Trace, [from, to]: Span): number[] {
-    const edge = (bar: number): number => from + (to - from) * bar / BARS;
+    const edge = (bar: number): number => from + ((to - from) * bar) / BARS;
     const bars = new Array<number>(BARS).fill(0);
     for (const { lanes } of trace.tracksOf(TrackKind.Cpu, TrackKind.Slices, TrackKind.Samples, TrackKind.Async)) {
         const [{ start, count }] = lanes;
@@ -25,7 +25,7 @@ function activity(trace: Trace, [from, to]: Span): number[] {
     }
     const counter = (trace.tracks.get("CPU load") ?? trace.tracksOf(TrackKind.Counter)[0])?.counter;
     if (!counter || bars.some((height) => height)) return bars;
-    return bars.map((_, bar) => edge(bar) > trace.facts.to ? 0 : counter.value[counter.at(edge(bar))] ?? 0);
+    return bars.map((_, bar) => (edge(bar) > trace.facts.to ? 0 : (counter.value[counter.at(edge(bar))] ?? 0)));
 }
 
 export class Overview {
@@ -57,7 +57,8 @@ export class Overview {
         context.beginPath();
         context.moveTo(0, HEIGHT);
         this.bars.forEach((height, bar) => {
-            for (const side of [bar, bar + 1]) context.lineTo(scale.width * side / BARS, HEIGHT - (HEIGHT - 6) * Math.min(height / tallest, 1));
+            for (const side of [bar, bar + 1])
+                context.lineTo((scale.width * side) / BARS, HEIGHT - (HEIGHT - 6) * Math.min(height / tallest, 1));
         });
         context.lineTo(scale.width, HEIGHT);
         context.fill();
@@ -72,7 +73,13 @@ export class Overview {
         context.fillStyle = palette.muted;
         for (const x of [left, right - 2]) context.fillRect(x, 0, 2, HEIGHT);
         context.fillStyle = palette.accent;
-        if (state.range) context.fillRect(scale.x(state.range[0]), 0, Math.max((state.range[1] - state.range[0]) / scale.perPixel, 2), 3);
+        if (state.range)
+            context.fillRect(
+                scale.x(state.range[0]),
+                0,
+                Math.max((state.range[1] - state.range[0]) / scale.perPixel, 2),
+                3,
+            );
     }
 
     // An edge of the view is resized, its inside is moved, and a drag anywhere else chooses a new one.
@@ -83,12 +90,22 @@ export class Overview {
         const pressed = timeOf(press);
         const near = (edge: number): boolean => Math.abs(pressed - edge) < GRIP * scale.perPixel;
         const isNarrow = to - from < 4 * GRIP * scale.perPixel;
-        const moves = app.state.view && (isNarrow ? near((from + to) / 2) : pressed > from && pressed < to && !near(from) && !near(to));
+        const moves =
+            app.state.view &&
+            (isNarrow ? near((from + to) / 2) : pressed > from && pressed < to && !near(from) && !near(to));
         const anchor = near(from) ? to : near(to) ? from : pressed;
-        drag(press, (event) => {
-            const time = timeOf(event);
-            if (moves) app.setView(from + time - pressed, to + time - pressed);
-            else app.setView(Math.max(Math.min(anchor, time), scale.from), Math.min(Math.max(anchor, time), scale.to));
-        }, (moved) => moved || app.setView(pressed - (to - from) / 2, pressed + (to - from) / 2));
+        drag(
+            press,
+            (event) => {
+                const time = timeOf(event);
+                if (moves) app.setView(from + time - pressed, to + time - pressed);
+                else
+                    app.setView(
+                        Math.max(Math.min(anchor, time), scale.from),
+                        Math.min(Math.max(anchor, time), scale.to),
+                    );
+            },
+            (moved) => moved || app.setView(pressed - (to - from) / 2, pressed + (to - from) / 2),
+        );
     }
 }

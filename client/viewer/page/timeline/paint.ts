@@ -14,7 +14,12 @@ const SMALLEST_LABEL = 26;
 export class Scale {
     readonly perPixel = (this.to - this.from) / this.width;
 
-    constructor(readonly from: number, readonly to: number, readonly left: number, readonly width: number) {}
+    constructor(
+        readonly from: number,
+        readonly to: number,
+        readonly left: number,
+        readonly width: number,
+    ) {}
 
     x(time: number): number {
         return this.left + (time - this.from) / this.perPixel;
@@ -33,26 +38,43 @@ export interface Scene {
 }
 
 const STATE_NAMES: Record<string, string> = {
-    "R": "Runnable", "R+": "Runnable (preempted)", "S": "Sleeping", "I": "Idle", "D": "Blocked",
-    "D-IO": "Blocked on I/O", "D-NIO": "Blocked", "T": "Stopped", "t": "Traced", "X": "Dead", "Z": "Zombie",
+    R: "Runnable",
+    "R+": "Runnable (preempted)",
+    S: "Sleeping",
+    I: "Idle",
+    D: "Blocked",
+    "D-IO": "Blocked on I/O",
+    "D-NIO": "Blocked",
+    T: "Stopped",
+    t: "Traced",
+    X: "Dead",
+    Z: "Zombie",
 };
 
 // What an interval is called.
 export function titleOf(trace: Trace, track: Track, depth: number, key: number): string {
     switch (track.kind) {
-        case TrackKind.Cpu: return trace.threadName(key);
-        case TrackKind.State: return STATE_NAMES[trace.text(key)] ?? trace.text(key);
-        case TrackKind.Frames: return key === 1 ? "Late frame" : "Frame";
-        case TrackKind.Loss: return `Lost: ${trace.text(key)}`;
-        case TrackKind.Samples: return depth ? trace.text(key) : "Sample";
-        default: return trace.text(key);
+        case TrackKind.Cpu:
+            return trace.threadName(key);
+        case TrackKind.State:
+            return STATE_NAMES[trace.text(key)] ?? trace.text(key);
+        case TrackKind.Frames:
+            return key === 1 ? "Late frame" : "Frame";
+        case TrackKind.Loss:
+            return `Lost: ${trace.text(key)}`;
+        case TrackKind.Samples:
+            return depth ? trace.text(key) : "Sample";
+        default:
+            return trace.text(key);
     }
 }
 
 // The id of the string that a search looks at, for each key; null if this lane has none.
 export function searchedName(trace: Trace, track: Track, depth: number): ((key: number) => number) | null {
     if (track.kind === TrackKind.Cpu) return (itid) => trace.threads[itid]?.name;
-    const nameless = track.kind === TrackKind.State || track.kind === TrackKind.Frames ||
+    const nameless =
+        track.kind === TrackKind.State ||
+        track.kind === TrackKind.Frames ||
         (track.kind === TrackKind.Samples && !depth);
     return nameless ? null : (name) => name;
 }
@@ -60,19 +82,34 @@ export function searchedName(trace: Trace, track: Track, depth: number): ((key: 
 // 0 leaves it blank.
 function plainColors({ trace, palette }: Scene, track: Track, depth: number): (key: number) => Pixel {
     switch (track.kind) {
-        case TrackKind.Cpu: return (itid) => {
-            const thread = trace.threads[itid];
-            return palette.ofHash(7 * (trace.processes[thread?.ipid]?.pid || thread?.tid || 0));
-        };
-        case TrackKind.State: return (state) => {
-            const name = trace.strings[state] ?? "";
-            return name === "Running" ? palette.good : name[0] === "R" ? palette.runnable : name[0] === "D" ? palette.blocked
-                : name === "S" || name === "I" ? 0 : palette.neutral;
-        };
-        case TrackKind.Frames: return (flag) => flag === 1 ? palette.bad : flag ? palette.neutral : palette.good;
-        case TrackKind.Loss: return () => palette.bad;
-        case TrackKind.Log: return () => palette.tick;
-        default: return track.kind === TrackKind.Samples && !depth ? () => palette.tick : (name) => palette.ofHash(trace.hashes[name] ?? 0);
+        case TrackKind.Cpu:
+            return (itid) => {
+                const thread = trace.threads[itid];
+                return palette.ofHash(7 * (trace.processes[thread?.ipid]?.pid || thread?.tid || 0));
+            };
+        case TrackKind.State:
+            return (state) => {
+                const name = trace.strings[state] ?? "";
+                return name === "Running"
+                    ? palette.good
+                    : name[0] === "R"
+                      ? palette.runnable
+                      : name[0] === "D"
+                        ? palette.blocked
+                        : name === "S" || name === "I"
+                          ? 0
+                          : palette.neutral;
+            };
+        case TrackKind.Frames:
+            return (flag) => (flag === 1 ? palette.bad : flag ? palette.neutral : palette.good);
+        case TrackKind.Loss:
+            return () => palette.bad;
+        case TrackKind.Log:
+            return () => palette.tick;
+        default:
+            return track.kind === TrackKind.Samples && !depth
+                ? () => palette.tick
+                : (name) => palette.ofHash(trace.hashes[name] ?? 0);
     }
 }
 
@@ -92,10 +129,18 @@ export class Painter {
     private labels: Label[] = [];
 
     // Draws the parts of these rows that lie from `top` to `bottom`. `offset` is where their own top is.
-    paint(context: CanvasRenderingContext2D, scene: Scene, rows: Row[], offset: number, top: number, bottom: number): void {
+    paint(
+        context: CanvasRenderingContext2D,
+        scene: Scene,
+        rows: Row[],
+        offset: number,
+        top: number,
+        bottom: number,
+    ): void {
         this.reserve(Math.ceil(scene.scale.width), Math.ceil((bottom - top) / 12) + 2);
         for (const { track, top: rowTop, lanes } of rows) {
-            if (track?.counter) this.paintCounter(context, scene, track, track.counter, offset + rowTop + laneTop(track, 0));
+            if (track?.counter)
+                this.paintCounter(context, scene, track, track.counter, offset + rowTop + laneTop(track, 0));
             for (let depth = 0; track && depth < Math.min(lanes, track.lanes.length); depth++) {
                 const y = offset + rowTop + laneTop(track, depth);
                 const height = laneHeight(track, depth) - 1;
@@ -139,7 +184,13 @@ export class Painter {
             for (let x = left, right = covered - Number(covered - left > 3); x < right; x++) pixels[base + x] = color;
             if (covered - left >= SMALLEST_LABEL) {
                 const text = titleOf(trace, track, depth, key[i]);
-                this.labels.push({ text, x: scale.left + left + 4, y: y + height / 2 + 0.5, room: covered - left - 6, dim });
+                this.labels.push({
+                    text,
+                    x: scale.left + left + 4,
+                    y: y + height / 2 + 0.5,
+                    room: covered - left - 6,
+                    dim,
+                });
             }
             i = firstAfter(end, i + 1, count, scale.from + covered * scale.perPixel - 0.5);
         }
@@ -149,12 +200,15 @@ export class Painter {
         const { width } = this.image;
         this.strips.getContext("2d")?.putImageData(this.image, 0, 0);
         context.imageSmoothingEnabled = false;
-        this.placed.forEach(({ y, height }, strip) => context.drawImage(this.strips, 0, strip, width, 1, scale.left, y, width, height));
+        this.placed.forEach(({ y, height }, strip) =>
+            context.drawImage(this.strips, 0, strip, width, 1, scale.left, y, width, height),
+        );
         context.font = SMALL_FONT;
         for (const dim of [false, true]) {
             context.fillStyle = dim ? palette.muted : palette.onColor;
             for (const label of this.labels) {
-                if (label.dim === dim) context.fillText(shorten(context, label.text, label.room * 1.08), label.x, label.y);
+                if (label.dim === dim)
+                    context.fillText(shorten(context, label.text, label.room * 1.08), label.x, label.y);
             }
         }
         this.placed = [];
@@ -162,8 +216,13 @@ export class Painter {
     }
 
     // A step for each pixel in which the value changes, as high as its peak there.
-    private paintCounter(context: CanvasRenderingContext2D, { trace, scale, palette }: Scene, track: Track,
-        counter: Counter, top: number): void {
+    private paintCounter(
+        context: CanvasRenderingContext2D,
+        { trace, scale, palette }: Scene,
+        track: Track,
+        counter: Counter,
+        top: number,
+    ): void {
         const { count, time, value, least, greatest } = counter;
         const height = laneHeight(track, 0) - 2;
         const ceiling = counter.unit === "percent" ? Math.max(greatest, 100) : greatest;
@@ -178,7 +237,7 @@ export class Painter {
         const stepTo = (x: number, next: number): void => {
             if (next === y) return;
             line.lineTo(x, y);
-            line.lineTo(x, y = next);
+            line.lineTo(x, (y = next));
         };
         for (let x = left; i < count && x < right; x = Math.max(Math.floor(scale.x(time[i])), x + 1)) {
             const next = firstAfter(time, i + 1, count, scale.time(x + 1));

@@ -53,7 +53,11 @@ export class Timeline {
             context.rect(0, top, this.surface.width, bottom - top);
             context.clip();
             for (const row of visible) {
-                const pin = state.pinned.includes(row.key) ? "pinned" : row.track && row.key === this.hoveredKey ? "offered" : "none";
+                const pin = state.pinned.includes(row.key)
+                    ? "pinned"
+                    : row.track && row.key === this.hoveredKey
+                      ? "offered"
+                      : "none";
                 drawLabel(context, scene, row, offset + row.top, top, pin);
             }
             if (visible.length) this.painter.paint(context, scene, visible, offset, top, bottom);
@@ -102,10 +106,12 @@ export class Timeline {
         this.select(item);
         app.set({ toggled: this.layout.revealing(item.track, item.lane, app.state.toggled) });
         const [from, to] = app.view;
-        if (item.start < from || item.start > to) app.setView(item.start - (to - from) / 3, item.start + (to - from) * 2 / 3);
+        if (item.start < from || item.start > to)
+            app.setView(item.start - (to - from) / 3, item.start + ((to - from) * 2) / 3);
         const y = this.yOf(item.track, item.lane) ?? 0;
         const { top, bottom } = this.sections()[1];
-        if (!app.state.pinned.includes(item.track.key) && (y < top + 10 || y > bottom - 10)) this.element.scrollTop += y - (top + bottom) / 2;
+        if (!app.state.pinned.includes(item.track.key) && (y < top + 10 || y > bottom - 10))
+            this.element.scrollTop += y - (top + bottom) / 2;
     }
 
     stepInLane(direction: Direction): void {
@@ -117,7 +123,9 @@ export class Timeline {
     stepToMarked(direction: Direction): void {
         const { trace, marked, selected, view } = this.app;
         const from = selected?.start ?? (direction > 0 ? view[0] - 1 : view[1]);
-        const next = marked && (nextMarked(trace, marked, from, direction) ?? nextMarked(trace, marked, -direction * Infinity, direction));
+        const next =
+            marked &&
+            (nextMarked(trace, marked, from, direction) ?? nextMarked(trace, marked, -direction * Infinity, direction));
         if (next) this.show(next);
     }
 
@@ -128,8 +136,16 @@ export class Timeline {
             this.layoutKey = key;
             if (this.layout.trace !== trace) this.layout = new Layout(trace);
             this.layout.update(state);
-            fill(this.notice, !trace.tracks.size && (isRecording ? emptyView("Waiting for the first events…")
-                : emptyView("This trace has nothing to put on a timeline.", "--stats, --sched, --cpu or --sections")));
+            fill(
+                this.notice,
+                !trace.tracks.size &&
+                    (isRecording
+                        ? emptyView("Waiting for the first events…")
+                        : emptyView(
+                              "This trace has nothing to put on a timeline.",
+                              "--stats, --sched, --cpu or --sections",
+                          )),
+            );
         }
         const { rows, pinned, height, pinnedHeight } = this.layout;
         const room = this.element.clientHeight;
@@ -145,9 +161,11 @@ export class Timeline {
     private pointOf({ itid, time, item }: Place, scale: Scale): Point | null {
         const { trace } = this.app;
         const cpu = trace.tracksOf(TrackKind.Cpu).find(({ lanes: [lane] }) => lane.key[lane.at(time, 0)] === itid);
-        const y = (item ? this.yOf(item.track, item.lane) : null) ??
+        const y =
+            (item ? this.yOf(item.track, item.lane) : null) ??
             (this.app.selected?.track.kind === TrackKind.Cpu ? this.yOf(cpu, 0) : null) ??
-            this.yOf(trace.trackOfThread(TrackKind.State, itid), 0) ?? this.yOf(cpu, 0);
+            this.yOf(trace.trackOfThread(TrackKind.State, itid), 0) ??
+            this.yOf(cpu, 0);
         return y === null ? null : [clamp(scale.x(time), -1e4, 1e4), y];
     }
 
@@ -160,7 +178,9 @@ export class Timeline {
         context.rect(scale.left, RULER_HEIGHT, scale.width, this.surface.height);
         context.clip();
         const y = this.yOf(item.track, item.lane);
-        const [left, right] = [item.start, description.end].map((time) => clamp(scale.x(time), 0, this.surface.width + 9));
+        const [left, right] = [item.start, description.end].map((time) =>
+            clamp(scale.x(time), 0, this.surface.width + 9),
+        );
         const height = laneHeight(item.track, item.lane);
         context.strokeStyle = palette.text;
         context.lineWidth = 2;
