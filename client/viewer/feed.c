@@ -50,8 +50,6 @@ static const struct shown_table {
     { "cpu_usage", { "ts", "dur", "total_load" } },
     { "diskio", { "ts", "dur", "rd_speed", "wr_speed" } },
     { "network", { "ts", "dur", "rx_speed", "tx_speed" } },
-    { "native_hook", { "start_ts", "ipid", "event_type", "all_heap_size" }, .process = "ipid" },
-    { "heap_interval", { "ts", "ipid", "kind", "allocated", "released" }, .process = "ipid" },
     { "journal", { "ts", "source", "text" } },
     { "command_output", { "ts", "text" } },
     { "data_loss", { "ts", "dur", "source", "cpu", "events", "reason" } },

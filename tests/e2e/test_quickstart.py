@@ -11,7 +11,7 @@ from harness.programs import PATIENCE, is_running, spawn_options
 
 
 @pytest.mark.parametrize("who", ["this user", "nobody"])
-def test_quickstart_records_the_demo_and_leaves_only_the_trace(who, request, tmp_path):
+def test_quickstart_records_the_demo_and_leaves_only_its_results(who, request, tmp_path):
     user = request.getfixturevalue("nobody") if who == "nobody" else None
     folder = user.home if user else tmp_path
     script = Path(shutil.copy(ROOT / "deploy/quickstart", folder))
@@ -19,7 +19,7 @@ def test_quickstart_records_the_demo_and_leaves_only_the_trace(who, request, tmp
     result = subprocess.run([script], capture_output=True, text=True, timeout=PATIENCE,
                             **spawn_options(environment, user, cwd=folder))
     assert result.returncode == 0, result.stderr
-    assert sorted(path.name for path in folder.iterdir()) == ["quickstart", "quickstart.htrace"]
+    assert sorted(path.name for path in folder.iterdir()) == ["quickstart", "quickstart.html", "quickstart.htrace"]
     assert not is_running(re.search(r"sonded has the pid (\d+)", result.stdout)[1])
     assert "drew 150 frames" in result.stdout and re.search(r"resident_mib\n( +[\d.]+){3}\n", result.stdout)
     hottest = result.stdout.partition("hottest functions")[2]

@@ -160,6 +160,22 @@ def test_a_function_that_is_selected_in_the_flame_graph_is_selected_everywhere(p
     assert page.text(".flame .matches").startswith("Matches: ")
 
 
+@pytest.mark.parametrize("source", ["--heap", "--heap-events"])
+def test_the_heap_has_a_track_and_the_reports_figures(page, show, tmp_path, source):
+    trace = tmp_path / "heap.htrace"
+    sonde("record", "-o", trace, source, "--", DEMO, 1)
+    show(trace, state="tab=flame&metric=leaked")
+    assert flame_box(page, "cache_thumbnail")[1] > 0.99
+    live_bytes = page.run("return [...app.trace.tracks.values()].find((t) => /^heap.mal/.test(t.name)).counter.greatest")
+    assert 50 * 65536 <= live_bytes < 51 * 65536
+    with viewing(trace) as viewer:
+        for metric in ("peak", "leaked", "allocations"):
+            page.open(f"{viewer.url}#tab=functions&metric={metric}&range=0_20000000000")
+            folded = sonde("export", trace, "--format=folded", "--metric", metric, *page.text(".flags").split()).stdout
+            assert sum(int(row[0]) for row in page.table("functions")) == sum(
+                int(line.split()[-1]) for line in folded.splitlines())
+
+
 def test_the_editors_link_can_be_set(page, sampled):
     with viewing(sampled, "--symbols", DEMO.parent, "--editor", "idea://open?file={file}&line={line}") as viewer:
         page.open(f"{viewer.url}#tab=details&focus=mix_audio")

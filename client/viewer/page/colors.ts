@@ -16,8 +16,8 @@ export function css(pixel: Pixel): string {
     return `rgba(${pixel & 255},${(pixel >>> 8) & 255},${(pixel >>> 16) & 255},${(pixel >>> 24) / 255})`;
 }
 
-export function faded(pixel: Pixel): Pixel {
-    return pixel && ((pixel & 0xffffff) | 0x30000000) >>> 0;
+export function faded(pixel: Pixel, opacity = 0x30): Pixel {
+    return pixel && ((pixel & 0xffffff) | (opacity << 24)) >>> 0;
 }
 
 export function hashOf(text: string): number {

@@ -18,7 +18,7 @@ const UNITS: [RegExp, Unit, number][] = [
     [/time_ms$/, "ns", 1e6],
     [/./, "count", 1],
 ];
-const MINOR_COUNTERS = /^(sys\.|mm\.|mem\.(?!rss$)|cpu\.time_ms$|cpu_idle$|cpu_frequency)/;
+const MINOR_COUNTERS = /^(sys\.|mm\.|mem\.(?!rss$)|cpu\.\w*time_ms$|cpu_idle$|cpu_frequency)/;
 
 type Owner = Partial<Pick<Track, "itid" | "ipid" | "cpu" | "minor">>;
 
@@ -127,11 +127,6 @@ export class Ingest {
             this.readRates(rows, "rx_speed", "Network in", "bytes/s", 1);
             this.readRates(rows, "tx_speed", "Network out", "bytes/s", 1);
         },
-        native_hook: (rows) =>
-            this.each(rows, ["start_ts", "ipid", "event_type", "all_heap_size"], (row, ts, ipid, type, size) => {
-                if (row > this.seen) this.heapCounter(type, ipid).add(ts, size);
-            }),
-        heap_interval: (rows) => this.readHeapChanges(rows),
         journal: (rows) => this.readLog(rows, 0, "Session"),
         command_output: (rows) => this.readLog(rows, 1, "Output"),
         data_loss: (rows) =>
@@ -342,24 +337,6 @@ export class Ingest {
         const [, unit, scale] = UNITS.find(([pattern]) => pattern.test(name)) as [RegExp, Unit, number];
         const minor = MINOR_COUNTERS.test(name) || (name.startsWith("cpu.") && owner?.ipid === undefined);
         return this.counter(`Counter${filter}`, name, unit, scale, { ...owner, minor });
-    }
-
-    // An interval has a row for each stack, and the counter one sample for their sum.
-    private readHeapChanges(rows: Rows): void {
-        const due = new Map<Counter, { ts: number; value: number }>();
-        this.each(rows, ["ts", "ipid", "kind", "allocated", "released"], (row, ts, ipid, kind, allocated, released) => {
-            if (row <= this.seen) return;
-            const counter = this.heapCounter(kind, ipid);
-            const sum = due.get(counter) ?? { ts, value: counter.value[counter.count - 1] ?? 0 };
-            if (sum.ts !== ts) counter.add(sum.ts, sum.value);
-            due.set(counter, { ts, value: sum.value + (allocated || 0) - (released || 0) });
-        });
-        due.forEach(({ ts, value }, counter) => counter.add(ts, value));
-    }
-
-    private heapCounter(kind: number, ipid: number): Counter {
-        const name = /map/i.test(this.trace.text(kind)) ? "Mapped" : "Heap";
-        return this.counter(`${name}${ipid}`, name, "bytes", 1, { ipid });
     }
 
     // Their `dur` looks back.

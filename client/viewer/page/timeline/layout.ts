@@ -4,6 +4,8 @@ import { State } from "../state";
 
 const GROUP_HEIGHT = 26;
 const OPEN_PROCESSES = 3;
+const SYSTEM_GROUPS = ["system", "io"];
+const POLLED = /^(cpu|memory|process|diskio|network)-plugin$|^sonde-/;
 
 export const PADDING = 2;
 
@@ -134,6 +136,7 @@ export class Layout {
 
     private groupOf(track: Track): [key: string, name: string] {
         const { trace } = this;
+        if (track.counter?.unit === "bytes/s") return ["io", "Disk and network"];
         const ipid = processOf(trace, track);
         const [key, name] =
             ipid !== NONE
@@ -163,13 +166,16 @@ export class Layout {
     }
 
     private rankNew(groups: Group[]): void {
+        const onlyPolled = this.trace.facts.sources.rows.every(([name]) => POLLED.test(name ?? ""));
         const scored = groups
             .filter(({ key }) => !this.ranks.has(key) && !key.endsWith("-more"))
             .map(({ key, tracks }) => ({ key, score: tracks.reduce((sum, track) => sum + interest(track), 0) }));
         for (const { key } of scored.sort((a, b) => b.score - a.score)) {
-            this.ranks.set(key, key === "system" ? -1 : this.ranks.size);
-            if (key === "system" || this.opened.size - Number(this.opened.has("system")) < OPEN_PROCESSES)
-                this.opened.add(key);
+            const place = SYSTEM_GROUPS.indexOf(key);
+            this.ranks.set(key, place < 0 ? this.ranks.size : place - SYSTEM_GROUPS.length);
+            const processes = [...this.opened].filter((open) => !SYSTEM_GROUPS.includes(open)).length;
+            // Where the system is only the background of a program, it must not push that out of sight.
+            if (place < 0 ? processes < OPEN_PROCESSES : key === "system" || onlyPolled) this.opened.add(key);
         }
     }
 }

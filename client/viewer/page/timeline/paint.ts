@@ -177,7 +177,7 @@ export class Painter {
                 continue;
             }
             const dim = nameOf !== null && marked !== null && !marked[nameOf(key[i])];
-            if (dim) color = faded(color);
+            if (dim) color = faded(color, 0x60);
             const left = Math.max(Math.min(Math.floor((start[i] - scale.from) * perTime), width - 1), covered);
             covered = Math.min(Math.max(Math.floor((Math.min(end[i], last) - scale.from) * perTime), left + 1), width);
             // With room for it, a gap tells neighbours apart.
