@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <errno.h>
 
-#include "common/mbedtls_compat.h"
+#include "proto/htrace_hash.h"
 
 struct htrace_writer {
     int fd;
@@ -89,7 +89,7 @@ static void account(struct htrace_writer *writer, struct bytes written)
         whole += HTRACE_PREFIX_SIZE + le32toh(prefix);
         writer->header.segments += 2;
     }
-    compat_sha256_update(&writer->hash, written.data, whole);
+    htrace_hash_update(&writer->hash, written.data, whole);
     writer->header.length += whole;
 }
 

@@ -41,6 +41,7 @@ proto_lib = static_library(
   'address.c',
   'frame.c',
   'htrace.c',
+  'htrace_hash.c',
   'htrace_reader.c',
   'htrace_writer.c',
   'link.c',

@@ -11,6 +11,7 @@ unit_tests = {
   'diskio_plugin': [fake_host_dep],
   'frame': [proto_dep],
   'ftrace_pages': [fake_host_dep],
+  'htrace_hash': [proto_dep],
   'memory_plugin': [fake_host_dep],
   'network_plugin': [fake_host_dep],
   'outbox': [server_dep],
