@@ -13,6 +13,7 @@ from harness import BUILD, ROOT, config_text, htrace, sonde, wait_until
 from harness.analysis import ftrace_text, query, report, switch
 from harness.browser import Browser, viewing
 from harness.numbered import NAME
+from harness.timing import TRACE_FLAGS, build
 
 DEMO = BUILD / "deploy/demo/sonde-demo"
 TIMELINE, FLAME = ".timeline canvas", ".flame canvas"
@@ -362,6 +363,40 @@ def test_a_live_command_ends_with_the_figures_of_its_file(page, sampled, tmp_pat
         page.wait_for_text(".live .state", "stopped")
         [[count]] = query(tmp_path / "out", "SELECT count(*) FROM samples")
         page.wait_for_text(".functions .summary", f"{count:,} in all")
+
+
+WAITER = r"""#include <sonde/trace.h>
+#include <stdio.h>
+int main(void)
+{
+    SONDE_ASYNC_BEGIN("load", 1);
+    SONDE_BEGIN("wait");
+    SONDE_ARG_TEXT("for", "a line");
+    SONDE_COUNTER("queue", 3);
+    SONDE_FRAME("screen");
+    getchar();
+    SONDE_END();
+    SONDE_FRAME("screen");
+    SONDE_ASYNC_END("load", 1);
+}
+"""
+
+
+def test_a_slice_that_is_open_in_a_live_view_is_closed_by_a_later_update(page, tmp_path):
+    (tmp_path / "waiter.c").write_text(WAITER)
+    program, out = build(tmp_path / "waiter", tmp_path / "waiter.c", *TRACE_FLAGS), tmp_path / "out"
+    with viewing("--sections", "-o", out, "--", program, stdin=subprocess.PIPE) as viewer:
+        page.open(f"{viewer.url}#tab=slices")
+        wait_until(lambda: ["1", *["NaN"] * 8, "wait"] in page.table("slices"), "the open slice")
+        viewer.stdin.close()
+        page.wait_for_text(".live .state", "stopped")
+        expected = {row["name"]: str(row["total_ns"]) for row in report("slices", out)["slices"] if row["total_ns"]}
+        wait_until(lambda: expected.items() <= {row[-1]: row[1] for row in page.table("slices")}.items(), "its end")
+        kinds = page.run("return [...app.trace.tracks.values()].map(({ key }) => key.replace(/\\d+$/, ''))")
+        assert {"Async", "Counter", "Frames", "Slices"} <= set(kinds) and {"load", "wait"} <= set(expected)
+        page.type("/", "wait", Keys.ENTER)
+        page.press("Details")
+        assert "for\na line" in page.text(".details")
 
 
 def test_a_long_live_run_keeps_a_window(page, tmp_path):

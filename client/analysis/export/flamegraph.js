@@ -58,7 +58,7 @@ function search() {
         pattern = new RegExp(input.value, 'i');
     } catch {}
     for (const frame of frames.slice(1)) {
-        const match = wanted !== '' && (frame.name.toLowerCase().includes(wanted) || !!pattern?.test(frame.name));
+        const match = wanted !== '' && (frame.name.toLowerCase().includes(wanted) || !!(pattern && pattern.test(frame.name)));
         frame.element.classList.toggle('match', match);
         if (match && !(outermost && holds(outermost, frame))) {
             outermost = frame;
