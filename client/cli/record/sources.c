@@ -10,12 +10,14 @@ extern const struct source_family stats_family;
 extern const struct source_family timing_family;
 
 static const struct source_family *const families[] = {
-    &stats_family, &cpu_family, &heap_family, &ftrace_family, &timing_family,
+    // clang-format off
     &stats_family,
     &cpu_family,
+    &heap_family,
     &ftrace_family,
     &timing_family,
     &probe_family,
+    // clang-format on
 };
 
 enum {
