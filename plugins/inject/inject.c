@@ -23,6 +23,7 @@ struct attempt {
     uint64_t deadline;
     const char *library;
     const char *objection; // Against the last moment that was tried.
+    bool has_read_files;   // In the last round, which therefore proves nothing.
     bool is_done;
     struct sonde_error *err;
 };
@@ -127,8 +128,10 @@ static struct sonde_error *try_threads(struct attempt *attempt)
     for (size_t i = 0; i < tids.count && !attempt->is_done; i++) {
         TRY(try_thread(attempt, tids.items[i]));
         // New files change what the unwinder has cached, which the next refresh makes it forget.
-        if (!attempt->is_done && image_load_wanted(image))
+        if (!attempt->is_done && image_load_wanted(image)) {
+            attempt->has_read_files = true;
             break;
+        }
     }
     return NULL;
 }
@@ -137,10 +140,11 @@ static struct sonde_error *try_until_deadline(struct attempt *attempt)
 {
     // The pauses let a busy thread move on.
     for (const struct timespec pause = timespec_from_ns(300 * NS_PER_US);; nanosleep(&pause, NULL)) {
+        attempt->has_read_files = false;
         TRY(try_threads(attempt));
         if (attempt->is_done)
             return NULL;
-        if (clock_boottime() > attempt->deadline)
+        if (clock_boottime() > attempt->deadline + (attempt->has_read_files ? 10 * NS_PER_S : 0))
             return sonde_error_create(
                 SONDE_DEADLINE_EXCEEDED,
                 "no safe moment came in %s: its threads were %s; try again, or launch it under sonde",

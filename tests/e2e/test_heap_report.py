@@ -139,6 +139,7 @@ def test_samples_count_for_what_they_stand_for(save):
     assert measure(ours, "allocations") == {"keep": 5, "churn": 40}
     assert measure(ours, "leaked") == {"keep": 250, "churn": 400}
     assert "estimates" in notes(ours)
+    assert report("heap", ours)["totals"][0]["temporary"] is None
 
     unweighted = save(alloc(0, KEEP, 0x10, 100), alloc(0, SPIKE, 0x20, 5000), totals(2, CHURN, 3, 300),
                       sample_interval=4096)

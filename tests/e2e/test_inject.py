@@ -105,7 +105,10 @@ def test_the_program_outlives_an_injector_that_is_killed_midway(folder, gate, co
 
 def test_a_call_that_takes_too_long_is_left_to_finish(folder, gate):
     with running(build_target(folder), "read", env={"GATE": gate}) as target:
-        assert "does not respond" in inject(target, hooks(folder), 1500)
+        complaints = ""
+        while "hooks-cc.so" not in Path(f"/proc/{target.pid}/maps").read_text():  # A busy machine may not get so far.
+            complaints += inject(target, hooks(folder), 1000)
+        assert "does not respond" in complaints
         gate.write_text("")
         assert finish(target) == ["loading"] + ["hooked"] * 3
 

@@ -177,8 +177,8 @@ static struct sonde_error *collect(struct profile *profile)
     enum heap_kind kind = HEAP_MALLOC;
     TRY(choose_kind(profile, &kind));
     if (profile->metric->variant == HEAP_TEMPORARY && heap_facts_of(trace)->lacks_temporary)
-        return sonde_error_create(SONDE_FAILED_PRECONDITION, "hiprofiler's statistics do not count temporary "
-                                                             "allocations; record without statistics_interval");
+        return sonde_error_create(SONDE_FAILED_PRECONDITION, "sampled traces and hiprofiler's statistics do not count "
+                                                             "temporary allocations; 'sonde record --heap' does");
     if (kind == HEAP_MMAP)
         profile->what = strings_get(&trace->strings, trace_intern_format(trace, "%s (mmap)", profile->what));
     SCOPED(heap_tallies) tallies = { 0 };

@@ -386,6 +386,7 @@ static void heap_finish(void *state)
                   facts->peak_ts);
         check_health(heap, ipid, &listed);
     }
+    heap->facts.lacks_temporary |= heap->facts.is_sampled;
     if (heap->facts.is_sampled)
         health_note(heap->trace, "heap", "allocations were sampled, so counts and bytes are estimates");
 }

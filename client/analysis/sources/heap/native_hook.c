@@ -50,6 +50,7 @@ struct heap {
     struct heap_stacks *stacks;
     struct heap_statistics *statistics;
     struct sorter_sink event_sink, process_sink;
+    const struct source *source;
     row_id unmatched;
     clockid_t clock;
     uint32_t sample_interval;
@@ -192,6 +193,7 @@ static bool decode_data(struct heap *heap, struct bytes encoded, struct delivery
 
 static bool heap_decode(void *state, struct delivery *delivery)
 {
+    ((struct heap *)state)->source = delivery->source;
     delivery->events = 0;
     struct pb_reader reader = pb_read(delivery->record.payload);
     for (struct pb_field field; pb_next(&reader, &field);)
@@ -236,10 +238,20 @@ static void heap_init(void *state, struct trace *trace)
                            .clock = CLOCK_REALTIME };
 }
 
+// The plugin cannot know of what was lost behind it.
+static void heap_finish(void *state)
+{
+    const struct heap *heap = state;
+    if (heap->source && heap->source->lost)
+        health_warn(heap->trace, "heap",
+                    "records were lost, so totals may be inexact, and released blocks may show as leaks");
+}
+
 const struct module native_hook_module = {
     .state_size = sizeof(struct heap),
     .init = heap_init,
     .plugins = { "nativehook", "hookdaemon" },
     .configure = heap_configure,
     .decode = heap_decode,
+    .finish = heap_finish,
 };
