@@ -126,6 +126,7 @@ plugins_dep = declare_dependency(link_with: plugins_lib, dependencies: plugins_d
 heap_sources = files(
   'heap/preload/chosen.c',
   'heap/preload/code.c',
+  'heap/preload/fingerprint.c',
   'heap/preload/malloc.c',
   'heap/preload/new.c',
   'heap/preload/redirect.c',

@@ -32,10 +32,10 @@ def compare(folder, arguments, targets):
     alone, peer = run(*workload), run("heaptrack", "--raw", "-o", folder / "peer", *workload)
     report(f"heap {arguments}: CPU time that heaptrack adds", peer[1] - alone[1], "s")
     for flag, target in targets.items():
-        ours = run(SONDE, "record", flag, "-o", folder / "trace", "--", *workload)
+        ours = run(SONDE, "record", *flag.split(), "-o", folder / "trace", "--", *workload)
         wall, cpu = ((ours[i] - alone[i]) / (peer[i] - alone[i]) for i in range(2))
         report(f"  {flag}: added wall time / heaptrack's", wall, "x", at_most=target)
-        report(f"  {flag}: added CPU time, with sonded's / heaptrack's", cpu, "x")
+        report(f"  {flag}: added CPU time / heaptrack's", cpu, "x")
 
 
 def measure_sampling(folder):
@@ -59,7 +59,7 @@ def main():
         subprocess.run(["cc", "-O2", "-g", "-pthread", "-o", folder / "heap", WORKLOADS / "heap.c"], check=True)
         measure_sampling(folder)
         compare(folder, "2500000 2", {"--heap": 1 / 6})
-        compare(folder, "5000000", {"--heap": 1 / 3, "--heap-events": 1})
+        compare(folder, "5000000", {"--heap": 1 / 3, "--heap-events --buffer 384M": 1})
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def work(process):
 
 @pytest.mark.parametrize("variant", ["dwarf", "fp", "musl", "jemalloc"])
 def test_the_yardstick_gives_what_it_prints(build, out, variant, request):
-    extra = {"fp": ["-fno-omit-frame-pointer"]}.get(variant, [])
+    extra = {"fp": ["-fno-omit-frame-pointer"], "musl": ["-Wl,--eh-frame-hdr"]}.get(variant, [])
     if variant == "jemalloc":
         extra = [f"-l:{request.getfixturevalue('jemalloc')}"]
     program = build(variant, "heap.c", *extra, compiler="musl-gcc" if variant == "musl" else "cc")

@@ -70,7 +70,8 @@ FRAME static void pages(void)
     size_t page = (size_t)getpagesize();
     char *start = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert(munmap(start + page, page) == 0 && mremap(start, page, 3 * page, 0) == MAP_FAILED);
-    void *moved = mremap(mmap(NULL, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), page, 9 * page, MREMAP_MAYMOVE);
+    void *moved =
+        mremap(mmap(NULL, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), page, 9 * page, MREMAP_MAYMOVE);
     assert(munmap(moved, 9 * page) == 0);
 }
 
@@ -223,9 +224,12 @@ static const struct {
     const char *name;
     void (*run)(void);
 } cases[] = {
-    { "children", children }, { "descriptors", descriptors }, { "forms", forms },         { "handover", handover },
-    { "killed", killed },     { "libraries", libraries },     { "on_demand", on_demand }, { "pages", pages },
-    { "scribble", scribble }, { "seven", seven },             { "threads", short_threads },
+    { "children", children },     { "descriptors", descriptors },
+    { "forms", forms },           { "handover", handover },
+    { "killed", killed },         { "libraries", libraries },
+    { "on_demand", on_demand },   { "pages", pages },
+    { "scribble", scribble },     { "seven", seven },
+    { "threads", short_threads },
 };
 
 int main(int argc, char **argv)

@@ -50,20 +50,21 @@ void heap_thread_prepare(struct agent_writer *writer)
     thread->is_ready = true;
 }
 
-// Stacks are told apart by this alone: of a million, two share a hash once in 30 million runs.
-static uint64_t hash_stack(const struct stack_trace *trace, uint32_t version)
+// Stacks are told apart by their hash alone: of a million, two share one once in ten million runs.
+static uint64_t finish_hash(uint64_t hash)
 {
-    uint64_t hash = (uint64_t)version << 32 | trace->end;
-    for (size_t i = 0; i < trace->count; i++) {
-        hash = (hash ^ trace->addresses[i]) * UINT64_C(0x9e3779b97f4a7c15);
-        hash = hash << 29 | hash >> 35;
-    }
-    return hash_mix(hash) | 1;
+    return hash | 1;
+}
+
+// A stack may be in either slot of a pair; this gives the one that it is in, if any. The first pair is not used.
+static uint32_t slot_of(const struct heap_thread *thread, uint64_t hash)
+{
+    uint32_t slot = MAX((uint32_t)(hash >> 15) % HEAP_STACK_SLOTS, 2);
+    return slot ^ (thread->stack_hashes[slot ^ 1] == hash);
 }
 
 // 0 if the ring had no room. That has counted as the loss of the event.
-static __attribute__((noinline)) uint32_t report_stack(struct agent_writer *writer, const struct stack_trace *trace,
-                                                       uint64_t hash, uint32_t slot)
+static uint32_t report_stack(struct agent_writer *writer, const struct stack_trace *trace, uint64_t hash, uint32_t slot)
 {
     struct heap_thread *thread = heap_thread_of(writer);
     if (thread->stack_hashes[slot] && (!thread->stack_hashes[slot ^ 1] || writer->head & 8))
@@ -80,23 +81,47 @@ static __attribute__((noinline)) uint32_t report_stack(struct agent_writer *writ
     return slot;
 }
 
+// `hash` is the stack's fingerprint, or 0 if it has none.
+static __attribute__((noinline)) uint32_t unwind_to_slot(struct agent_writer *writer,
+                                                         const struct stack_registers *registers, uint64_t hash)
+{
+    struct heap_thread *thread = heap_thread_of(writer);
+    struct stack_trace trace = { .addresses = thread->addresses, .capacity = thread->settings.max_depth };
+    live_unwind_from(&thread->unwinder, thread->settings.by_frame_pointers, registers, &trace);
+    if (!hash) {
+        hash = fingerprint_add(thread->unloads, (uint64_t)trace.end << 32);
+        for (size_t i = 0; i < trace.count; i++)
+            hash = fingerprint_add(hash, trace.addresses[i]);
+        hash = finish_hash(hash);
+    }
+    uint32_t slot = slot_of(thread, hash);
+    return thread->stack_hashes[slot] == hash ? slot : report_stack(writer, &trace, hash, slot);
+}
+
+static __attribute__((noinline)) void forget_code(struct heap_thread *thread, uint32_t unloads)
+{
+    thread->unloads = unloads;
+    thread->unwinder.unwinder.version++;
+    thread->code_count = 0;
+    memset(&thread->steps, 0, sizeof thread->steps);
+}
+
 void heap_report_with_stack(struct agent_writer *writer, const struct stack_registers *registers,
                             enum heap_record_kind kind, const void *address, uint64_t size, uint64_t stamp)
 {
     struct heap_thread *thread = heap_thread_of(writer);
     uint32_t unloads = atomic_load_explicit(&heap_unloads, memory_order_acquire);
-    if (UNLIKELY(unloads != thread->unloads)) {
-        thread->unloads = unloads;
-        thread->unwinder.unwinder.version++;
-        thread->code_count = 0;
-    }
-    struct stack_trace trace = { .addresses = thread->addresses, .capacity = thread->settings.max_depth };
-    live_unwind_from(&thread->unwinder, thread->settings.by_frame_pointers, registers, &trace);
-
-    // A stack may be in either slot of a pair. The first pair is not used.
-    uint64_t hash = hash_stack(&trace, thread->unwinder.unwinder.version);
-    uint32_t slot = MAX((uint32_t)(hash >> 32) % HEAP_STACK_SLOTS, 2);
-    slot ^= thread->stack_hashes[slot ^ 1] == hash;
-    if (LIKELY(thread->stack_hashes[slot] == hash) || (slot = report_stack(writer, &trace, hash, slot)))
-        heap_write(writer, kind, slot, address, size, stamp ? stamp : heap_stamp(writer));
+    if (UNLIKELY(unloads != thread->unloads))
+        forget_code(thread, unloads);
+    uint64_t hash = (uint64_t)unloads << 48;
+    bool is_usual = !thread->settings.by_frame_pointers &&
+                    fingerprint_take(&thread->steps, &thread->unwinder, registers, thread->settings.max_depth, &hash);
+    hash = is_usual ? finish_hash(hash) : 0;
+    uint32_t slot = slot_of(thread, hash);
+    if (UNLIKELY(!hash || thread->stack_hashes[slot] != hash) && !(slot = unwind_to_slot(writer, registers, hash)))
+        return;
+    // The walk lies between the allocator and this stamp, which makes a fence needless for an allocation.
+    if (!stamp)
+        stamp = kind == HEAP_ALLOC ? agent_stamp(writer->counts_cycles) : heap_stamp(writer);
+    heap_write(writer, kind, slot, address, size, stamp);
 }

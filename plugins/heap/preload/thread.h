@@ -3,6 +3,7 @@
 
 #include "common/stack/live.h"
 #include "plugins/agent/runtime/agent.h"
+#include "plugins/heap/preload/fingerprint.h"
 #include "plugins/heap/record.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -29,6 +30,7 @@ struct heap_thread {
     struct code_range code[MAX_CODE_RANGES]; // What the plugin has been told of.
     uint64_t addresses[HEAP_MAX_DEPTH];
     struct unwind_cache_entry rules[RULE_CACHE_SIZE];
+    struct fingerprint_cache steps;
     uint64_t stack_hashes[HEAP_STACK_SLOTS];
 };
 
