@@ -41,10 +41,11 @@ def compare(folder, arguments, targets):
 def measure_sampling(folder):
     """Beside a twin on the same core at the same time, since runs in sequence differ by more than is measured."""
     pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0))), *TIMED]
+    recorder = [SONDE, "record", "--heap-sample", "64K", "-o", folder / "trace", "--"]
     ratios = []
     for _ in range(ROUNDS):
         pair = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-                for command in ([SONDE, "record", "--heap-sample", "64K", "-o", folder / "trace", "--", *pinned], pinned)]
+                for command in ([*recorder, *pinned], pinned)]
         times = [process.communicate()[1].rpartition("cpu ")[2].split()[:2] for process in pair]
         sampled, alone = (sum(map(float, words)) for words in times)
         ratios.append(sampled / alone)

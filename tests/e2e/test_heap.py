@@ -7,6 +7,8 @@ import os
 import re
 import shutil
 import signal
+import socket
+import struct
 import subprocess
 import sys
 
@@ -70,6 +72,20 @@ def out(tmp_path):
 @pytest.fixture
 def jemalloc():
     return ctypes.util.find_library("jemalloc") or pytest.skip("needs libjemalloc2")
+
+
+@pytest.fixture
+def own_network(root):
+    """A preloaded program asks every waiting session in its network namespace, and should meet only ours."""
+    libc, new_network = ctypes.CDLL(None), 0x40000000
+    with open("/proc/thread-self/ns/net") as before:
+        if libc.unshare(new_network):
+            pytest.skip("needs a network namespace")
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            assert libc.setns(before.fileno(), new_network) == 0
 
 
 def record(out, *command, flags=("--heap",), config=None, **options):
@@ -225,6 +241,7 @@ def test_samples_are_weighted_without_bias(build, out):
     assert heap.total("estimated_apply_size", "peak_here") == peak
 
 
+@pytest.mark.usefixtures("own_network")
 def test_startup_mode_catches_the_first_allocation_of_the_named_program_alone(cases, tmp_path, out):
     named = shutil.copy(cases, tmp_path / f"awaited{os.getpid()}")
     with recording(out, "--heap-startup", "--process", named.name):
@@ -235,6 +252,7 @@ def test_startup_mode_catches_the_first_allocation_of_the_named_program_alone(ca
     assert [process.attached for process in heap.processes] == [False]
 
 
+@pytest.mark.usefixtures("own_network")
 def test_sessions_come_and_go_in_several_processes_but_one_at_a_time(cases, tmp_path):
     with running(cases, "on_demand", env=PRELOADED) as one, running(cases, "on_demand", env=PRELOADED) as two:
         for out in (tmp_path / "first", tmp_path / "second"):
@@ -249,6 +267,7 @@ def test_sessions_come_and_go_in_several_processes_but_one_at_a_time(cases, tmp_
             assert [process.attached for process in heap.processes] == [True, True]
 
 
+@pytest.mark.usefixtures("own_network")
 def test_a_stalled_server_costs_counted_events_and_a_dead_one_nothing(cases, start_server, tmp_path, out):
     server = start_server()
     with running(cases, "on_demand", env=PRELOADED) as process:
@@ -272,6 +291,7 @@ def test_a_stalled_server_costs_counted_events_and_a_dead_one_nothing(cases, sta
             work(process)
 
 
+@pytest.mark.usefixtures("own_network")
 def test_an_agent_ignores_the_server_of_another_user(nobody, cases, out):
     name = f"other{os.getpid()}"
     program = shutil.copy(cases, nobody.home / name)
@@ -281,6 +301,19 @@ def test_an_agent_ignores_the_server_of_another_user(nobody, cases, out):
         assert nobody.start(program, "forms", env={"LD_PRELOAD": nobody.reachable(PRELOADED["LD_PRELOAD"])}).wait() == 0
     heap = Heap(out)
     assert (heap.total("apply_count", "leak"), heap.total("apply_count", "forms")) == (0, 6)
+
+
+def test_the_socket_answers_no_stranger(out):
+    with start_sonde("record", "--heap", "-o", out, "--", "sh", "-c", "echo $SONDE_AGENT_0; read line; true",
+                     stdin=subprocess.PIPE) as recorder:
+        address = recorder.stdout.readline()[:16]
+        for request in (struct.pack("IIQQiiII16s", 1, 0, 1, 1, os.getpid(), os.getpid(), 0, 0, b""), b"junk"):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
+                stranger.connect(f"\0sonde-agent-0-{address}")
+                stranger.send(request)
+                assert socket.recv_fds(stranger, 100, 1)[:2] == (b"", [])
+        recorder.communicate("\n", timeout=PATIENCE)
+    assert len(Heap(out).processes) == 1
 
 
 @pytest.mark.parametrize("command", [
