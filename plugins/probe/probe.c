@@ -6,14 +6,16 @@
 #include <stdio.h>
 
 #include "common/procfs.h"
+#include "common/thread.h"
 #include "plugins/builtin.h"
 #include "plugins/probe/observer.h"
 #include "plugins/support/bridge.h"
 
 enum {
     MAX_SITES = 64,
-    ON_RETURN = 1,    // The bit in an event's config, and in its index here.
-    MAX_NESTING = 64, // The kernel reports no return from deeper calls.
+    QUICKLY_CLOSED = 32, // Descriptors.
+    ON_RETURN = 1,       // The bit in an event's config, and in its index here.
+    MAX_NESTING = 64,    // The kernel reports no return from deeper calls.
 };
 
 struct site {
@@ -26,7 +28,7 @@ struct prober {
     struct observer observer;
     Pb__ProbeConfig *config;
     VEC(struct site) sites;
-    bool has_noted_nesting;
+    bool has_noted_nesting, has_noted_exceptions;
 };
 
 // Entered by a jump, left twice, or keen to know their caller: a changed return address would break the program.
@@ -83,6 +85,17 @@ static struct sonde_error *check_grant(const struct sonde_host *host, const stru
                               binary->module->path);
 }
 
+static void warn_of_exceptions(struct prober *prober, const struct binary *binary)
+{
+    const struct sonde_host *host = prober->observer.host;
+    GElf_Shdr header;
+    if (prober->has_noted_exceptions || !elf_section_named(binary->elf, ".gcc_except_table", &header))
+        return;
+    host->note(host, "%s handles exceptions: one that passes through a probed function ends the program",
+               binary->module->path);
+    prober->has_noted_exceptions = true;
+}
+
 static struct sonde_error *add_site(struct prober *prober, const struct binary *binary, uint64_t offset,
                                     const char *name)
 {
@@ -132,6 +145,7 @@ static struct sonde_error *place(struct search *search, struct match *match)
                                   "'%s' makes it more than %d functions; narrow it, or use --calls", request,
                                   MAX_SITES);
     TRY(check_grant(prober->observer.host, binary));
+    warn_of_exceptions(prober, binary);
     return add_site(prober, binary, offset, function->name);
 }
 
@@ -189,10 +203,36 @@ static struct sonde_error *take_hit(struct observer *observer, const struct hit 
     return timing_writer_is_full(&observer->writer) ? timing_writer_flush(&observer->writer) : NULL;
 }
 
+static void *close_taps(void *taps)
+{
+    taps_deinit(taps);
+    free(taps);
+    return NULL;
+}
+
+// The kernel waits out a grace period for each uprobe that is closed, and a session's end cannot wait for hundreds.
+static void close_in_background(struct taps *taps)
+{
+    struct taps *moved = malloc(sizeof *moved);
+    if (!moved)
+        return;
+    *moved = *taps;
+    pthread_t thread;
+    AUTO(sonde_error) err = thread_start("close-probes", close_taps, moved, &thread);
+    if (err) {
+        free(moved);
+        return;
+    }
+    pthread_detach(thread);
+    *taps = (struct taps){ 0 };
+}
+
 static void prober_destroy(struct prober *prober)
 {
     if (!prober)
         return;
+    if (2 * prober->sites.count * prober->observer.taps.cpus.count > QUICKLY_CLOSED)
+        close_in_background(&prober->observer.taps);
     observer_deinit(&prober->observer);
     VEC_EACH(site, &prober->sites)
         free(site->name);
