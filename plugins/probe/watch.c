@@ -44,6 +44,12 @@ struct watcher {
     struct map writer_by_place;
 };
 
+static bool is_x86(void)
+{
+    static const enum stack_arch native = STACK_ARCH_NATIVE;
+    return native == STACK_ARCH_X86_64;
+}
+
 static struct perf_event_attr watchpoint(struct perf_event_attr attr, uint64_t address, uint32_t size)
 {
     attr.type = PERF_TYPE_BREAKPOINT;
@@ -163,7 +169,7 @@ static bool find_exact_value(struct watcher *watcher, const struct hit *hit, uin
 static struct sonde_error *take_hit(struct observer *observer, const struct hit *hit)
 {
     struct watcher *watcher = CONTAINER_OF(observer, struct watcher, observer);
-    const bool traps_after = STACK_ARCH_NATIVE == STACK_ARCH_X86_64;
+    bool traps_after = is_x86();
     uint64_t value;
     bool is_exact = traps_after && find_exact_value(watcher, hit, &value);
     struct write write = { hit->lane,
@@ -283,7 +289,7 @@ static struct sonde_error *watcher_create(const struct sonde_host *host, const v
     observer->take_hit = take_hit;
     observer->end_round = end_round;
     TRY(observer_init(observer, host));
-    observer->attr.sample_regs_user = STACK_ARCH_NATIVE == STACK_ARCH_X86_64 ? STORE_REGISTER_MASK : 1;
+    observer->attr.sample_regs_user = is_x86() ? STORE_REGISTER_MASK : 1;
     *state = TAKE(watcher);
     return NULL;
 }

@@ -1,6 +1,8 @@
 """--probe and --watch, against the real kernel."""
+import os
 import platform
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -65,6 +67,25 @@ def test_probes_count_the_calls_of_threads_and_children(uprobes, program, trace)
     assert query(trace, "SELECT count(DISTINCT tid), count(DISTINCT pid) FROM slices") == [[3, 2]]
     paths = report("calls", trace)["paths"]
     assert {row["path"]: row["count"] for row in paths} == {"work_batch": 3, "work_batch;work_leaf": 30}
+
+
+def test_a_wildcard_passes_over_what_cannot_be_probed(uprobes, program, trace):
+    sonde("record", "--probe", "*", "-o", trace, "--", program, "calls")
+    found = counts(trace)
+    assert CALLS.items() <= found.items() and found["main"] == 1 and "_start" not in found
+
+
+def test_an_operator_may_probe_only_files_of_its_users(uprobes, nobody, server):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        step = compile_c(folder / "step.o", SOURCE, "-DLIBRARY", "-c")
+        program = compile_c(folder / "probed", SOURCE, step, "-pthread")
+        with running(program, "--wait", "calls", user=nobody) as process:
+            flags = ("record", "--device", f"unix:{server.socket}", "--pid", process.pid, "--probe", "nap", "-t", "0.1")
+            assert "`system` grant" in sonde(*flags, user=nobody, status=1).stderr
+            os.chown(program, nobody.uid, nobody.gid)
+            sonde(*flags, user=nobody)
 
 
 def test_a_library_is_probed_and_watched_before_its_constructor(uprobes, watchpoints, program, trace):
@@ -145,8 +166,8 @@ def test_an_address_is_watched_in_a_running_process(watchpoints, program, trace)
 
 @needs_x86
 def test_the_report_says_how_long_values_held_and_which_were_read_afterwards(watchpoints, program, trace):
-    with start_sonde("record", "--watch", "state", "--watch", "table+6/2", "--watch", "flag", "-o", trace, "--", program,
-                     "states", stdin=subprocess.PIPE) as recorder:
+    with start_sonde("record", "--watch", "state", "--watch", "table+6/2", "--watch", "flag", "-o", trace, "--",
+                     program, "states", stdin=subprocess.PIPE) as recorder:
         wait_until(lambda: "flag" in sonde("sql", trace, "SELECT name FROM watch_hit WHERE value", status=None).stdout)
         recorder.communicate("\n", timeout=PATIENCE)
     states = {(row["name"], row["value"]): row for row in report("watch", trace)["states"]}
