@@ -112,6 +112,7 @@ plugins_lib = static_library(
   'support/tracefs.c',
   'timing/calls.c',
   'timing/functions.c',
+  'timing/program/pattern.c',
   'timing/sections.c',
   'timing/translator.c',
   inject_sources,

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "plugins/timing/program/pattern.h"
+
 static bool find_segment(struct binary *binary, const struct mapping *mapping)
 {
     GElf_Phdr segment;
@@ -57,7 +59,10 @@ struct visit {
 static bool offer(void *context, const struct elf_definition *definition)
 {
     struct visit *visit = context;
-    if (fnmatch(visit->query->symbol, definition->name, 0) == 0)
+    const char *pattern = visit->query->symbol;
+    char plain[512];
+    if (fnmatch(pattern, definition->name, 0) == 0 ||
+        (pattern_plain_name(definition->name, plain, sizeof plain) && fnmatch(pattern, plain, 0) == 0))
         visit->err = visit->query->take(visit->query->context, definition);
     return !visit->err;
 }

@@ -88,6 +88,14 @@ def test_an_operator_may_probe_only_files_of_its_users(uprobes, nobody, server):
             sonde(*flags, user=nobody)
 
 
+def test_a_cxx_function_is_found_by_its_qualified_name(uprobes, trace, tmp_path):
+    source = tmp_path / "box.cc"
+    source.write_text("namespace box { __attribute__((noipa)) int open(int x) { return x; } }"
+                      "int main() { return box::open(0); }")
+    sonde("record", "--probe", "box::open", "-o", trace, "--", compile_c(tmp_path / "box", source, compiler="c++"))
+    assert counts(trace) == {"box::open(int)": 1}
+
+
 def test_a_library_is_probed_and_watched_before_its_constructor(uprobes, watchpoints, program, trace):
     sonde("record", "--probe", "step:library_step", "--watch", "library_count", "-o", trace, "--", program, "calls")
     assert counts(trace) == {"library_step": 2}
@@ -112,8 +120,9 @@ def test_nesting_survives_longjmp_and_deep_recursion(uprobes, program, trace):
 
 def test_a_running_process_is_probed_and_its_twin_is_not_recorded(uprobes, program, trace):
     with running(program, "--wait", "calls") as process:
-        with start_sonde("record", "--pid", process.pid, "--probe", "work_leaf", "-o", trace) as recorder:
-            wait_until(lambda: traps(process, program), "the probe")
+        flags = ("--probe", "work_leaf", "--probe", "descend")  # The second shows that the first is complete.
+        with start_sonde("record", "--pid", process.pid, *flags, "-o", trace) as recorder:
+            wait_until(lambda: traps(process, program) >= 2, "the probes")
             subprocess.run([program, "calls"], check=True)
             process.communicate(b"\n", timeout=PATIENCE)
             assert recorder.wait(PATIENCE) == 0
