@@ -42,10 +42,11 @@ static inline uint64_t fingerprint_add(uint64_t hash, uint64_t address)
 static inline bool fingerprint_take(struct fingerprint_cache *cache, const struct live_unwinder *live,
                                     const struct stack_registers *registers, uint32_t depth, uint64_t *ret)
 {
-    const struct stack_abi abi = stack_abi_of(STACK_ARCH_NATIVE);
+    const enum stack_arch arch = STACK_ARCH_NATIVE;
+    const struct stack_abi abi = stack_abi_of(arch);
     uintptr_t pc = (uintptr_t)registers->pc + 1, fp = (uintptr_t)registers->values[abi.fp];
     uintptr_t sp = (uintptr_t)registers->values[abi.sp], lowest = sp, last = live->stack_end - sizeof sp;
-    if (STACK_ARCH_NATIVE != STACK_ARCH_X86_64 || sp < live->stack_start || sp >= live->stack_end)
+    if (arch != STACK_ARCH_X86_64 || sp < live->stack_start || sp >= live->stack_end)
         return false;
     uint64_t hash = *ret;
     for (;;) {
