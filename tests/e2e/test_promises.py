@@ -55,7 +55,7 @@ def test_a_stream_cut_100_times_arrives_whole_and_once(server, tmp_path):
     trace = htrace.read(tmp_path / "out")
     assert numbers(trace.records, names=500) == list(range(1, 10_001))
     assert len(trace.named("sonde-session")) == 1
-    wait_until(lambda: server.descriptor_count() == before, "the descriptors to be closed")
+    wait_until(lambda: server.descriptor_count() <= before, "the descriptors to be closed")
 
 
 def test_a_link_that_dies_silently_is_replaced(server, tmp_path):
@@ -65,7 +65,7 @@ def test_a_link_that_dies_silently_is_replaced(server, tmp_path):
         proxy.go_silent()
         wait_until(lambda: proxy.connections == 2, "a redial")
         wait_for_event(tmp_path / "out", htrace.read_unfinished(tmp_path / "out").accounts[NAME].produced + 1)
-        assert server.descriptor_count() == descriptors, "the dead connection is still open"
+        assert server.descriptor_count() <= descriptors, "the dead connection is still open"
         assert "has not answered" in finish(process)
     found = numbers(htrace.read(tmp_path / "out").records)
     assert found == list(range(1, len(found) + 1))

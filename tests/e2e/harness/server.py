@@ -1,4 +1,5 @@
 """A sonded of one's own, on loopback and in a folder of its own."""
+import contextlib
 import re
 import shutil
 import subprocess
@@ -85,7 +86,12 @@ class Server:
         return connection
 
     def descriptor_count(self):
-        return len(list(Path(f"/proc/{self.pid}/fd").iterdir()))
+        """Without those of the state folder, which a thread opens some time after the start."""
+        targets = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets.append(link.readlink())
+        return sum(not target.is_relative_to(self.state) for target in targets)
 
     def proc_status(self, field):
         """A number from /proc/PID/status, such as VmRSS (in KiB) or Threads."""
