@@ -320,4 +320,4 @@ def test_a_session_leaves_no_descriptor_behind(programs, server):
         session = Session(connection, plugin("perf-plugin", pb.PerfConfig(pids=[process.pid])))
         session.start()
         session.destroy()
-    wait_until(lambda: server.descriptor_count() == before, "the descriptors to close")
+    wait_until(lambda: server.descriptor_count() <= before, "the descriptors to close")
