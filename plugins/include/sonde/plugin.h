@@ -48,7 +48,8 @@ struct sonde_target {
 };
 
 // What the server does for one instance. Times are BOOTTIME nanoseconds.
-// authorize(), targets(), rescan(), wait() are for the instance's own thread; the rest may be called from any, until stop.
+// Only the instance's own thread may call authorize(), targets(), rescan() and wait(); any may call the rest,
+// until stop.
 struct sonde_host {
     uint32_t size;
 
