@@ -13,6 +13,7 @@ VEC_TYPE(pid_vec, int32_t)
 
 // Bits of proc_stat.flags.
 enum {
+    PROC_FLAG_EXITING = 0x4,
     PROC_FLAG_FORKED_NO_EXEC = 0x40,
     PROC_FLAG_KERNEL_THREAD = 0x200000,
 };

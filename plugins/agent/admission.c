@@ -78,18 +78,36 @@ static bool descends_from_target(struct agent_hub *hub, struct proc_stat stat)
 }
 
 // As for targets: every uid must be ours to profile, and so must the owner of its files, who is root if it is setuid.
-static bool is_permitted(const struct agent_hub *hub, const struct agent_process *process)
+static bool may_profile(const struct agent_hub *hub, int proc_fd, struct bytes status, uint32_t *effective_uid)
 {
     struct stat file;
     struct bytes line;
     uint64_t uids[3];
-    if (fstatat(process->proc_fd, "stat", &file, 0) < 0 || !hub->host->may_profile(hub->host, file.st_uid) ||
-        !proc_value(buf_bytes(&process->status), "Uid", &line) || proc_next_numbers(&line, uids, 3) != 3)
+    if (fstatat(proc_fd, "stat", &file, 0) < 0 || !hub->host->may_profile(hub->host, file.st_uid) ||
+        !proc_value(status, "Uid", &line) || proc_next_numbers(&line, uids, 3) != 3)
         return false;
     for (size_t i = 0; i < COUNT_OF(uids); i++)
         if (!hub->host->may_profile(hub->host, (uint32_t)uids[i]))
             return false;
-    return uids[1] == process->uid;
+    *effective_uid = (uint32_t)uids[1];
+    return true;
+}
+
+static bool is_permitted(const struct agent_hub *hub, const struct agent_process *process)
+{
+    uint32_t uid;
+    return may_profile(hub, process->proc_fd, buf_bytes(&process->status), &uid) && uid == process->uid;
+}
+
+bool hub_has_lost_right(const struct agent_hub *hub, const struct agent_process *process)
+{
+    SCOPED(buf) status = { 0 };
+    uint32_t uid;
+    if (!proc_read(process->proc_fd, "status", &status) || may_profile(hub, process->proc_fd, buf_bytes(&status), &uid))
+        return false;
+    // The kernel gives root the files of an exiting process.
+    struct proc_stat stat;
+    return proc_stat_read(process->proc_fd, "stat", &stat) && !(stat.flags & PROC_FLAG_EXITING);
 }
 
 // NULL for a stranger.

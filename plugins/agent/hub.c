@@ -200,6 +200,11 @@ static void review(struct agent_hub *hub)
             (*process)->has_ended = (stat.state == 'Z' || stat.state == 'X') && stat.threads <= 1;
         else
             (*process)->has_ended = errno == ENOENT || errno == ESRCH;
+        if (!(*process)->has_ended && hub_has_lost_right(hub, &(*process)->process)) {
+            hub->host->note(hub->host, "process %d is left out from now on: this client may no longer profile it",
+                            (*process)->process.pid);
+            (*process)->has_ended = true;
+        }
         VEC_EACH(stream, &(*process)->process.streams)
             review_stream(*process, hub_stream_of(*stream));
     }

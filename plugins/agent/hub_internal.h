@@ -69,6 +69,8 @@ struct sonde_error *hub_drain_processes(struct agent_hub *hub);
 struct sonde_error *hub_listen(struct agent_hub *hub, bool with_lobby);
 void hub_stop_listening(struct agent_hub *hub);
 struct sonde_error *hub_answer_callers(struct agent_hub *hub);
+// Whether a process that has joined has since become one that the client may not profile.
+bool hub_has_lost_right(const struct agent_hub *hub, const struct agent_process *process);
 
 // invitation.c. At the start a target that cannot be had is an error, and later a note.
 struct sonde_error *hub_invite_targets(struct agent_hub *hub, bool is_start);

@@ -129,6 +129,10 @@ static struct sonde_error *want_entry(struct choice *choice, const char *entry, 
         buf_printf(lack, "this kernel has no tracepoint %s", pattern);
         append_near_names(choice, pattern, lack);
     }
+    VEC_EACH(tracepoint, &choice->tracepoints)
+        if (tracepoint->filter.size > LONGEST_FILTER + 2)
+            return sonde_error_create(SONDE_INVALID_ARGUMENT, "the filters on %s pass %d bytes together; shorten them",
+                                      tracepoint->path, LONGEST_FILTER);
     return NULL;
 }
 

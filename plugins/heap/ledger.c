@@ -30,6 +30,7 @@ void heap_ledger_destroy(struct heap_ledger *ledger)
 {
     if (!ledger)
         return;
+    ledger->session->footprint -= ledger->footprint;
     VEC_EACH(site, &ledger->sites)
         free(site->stack.frames);
     vec_deinit(&ledger->sites);
@@ -47,6 +48,25 @@ static __attribute__((cold)) void note_full(struct heap_ledger *ledger, const ch
         host->note(host, "process %d has more %s than are kept, so its totals are inexact; sample with --heap-sample",
                    ledger->process->pid, what);
     ledger->is_full = true;
+}
+
+// Beside each process's own limits, since a target may have thousands of children.
+static bool has_room(struct heap_ledger *ledger, size_t more)
+{
+    struct heap_session *session = ledger->session;
+    uint64_t now = ledger->blocks.mask * sizeof(struct block) + ledger->stack_bytes +
+                   ledger->names.frames.capacity * sizeof *ledger->names.frames.items;
+    session->footprint += now - ledger->footprint;
+    ledger->footprint = now;
+    if (!session->max_footprint)
+        session->max_footprint = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
+    return session->footprint + more <= session->max_footprint;
+}
+
+static __attribute__((cold)) bool grow_blocks(struct heap_ledger *ledger)
+{
+    return has_room(ledger, ledger->blocks.mask * sizeof(struct block)) && blocks_grow(&ledger->blocks) &&
+           has_room(ledger, 0);
 }
 
 static uint32_t intern_site(struct heap_ledger *ledger, const struct heap_writer *writer, struct heap_stack stack,
@@ -77,7 +97,7 @@ static void fill_slot(struct heap_ledger *ledger, struct heap_writer *writer, co
 {
     uint32_t frames[HEAP_MAX_DEPTH];
     struct heap_stack stack = { .frames = frames, .end = (uint8_t)record->address };
-    bool is_resolved = heap_names_resolve(&ledger->names, addresses, &stack);
+    bool is_resolved = has_room(ledger, 0) && heap_names_resolve(&ledger->names, addresses, &stack);
     if (!is_resolved)
         note_full(ledger, "different frames");
     writer->slots[record->slot] = is_resolved ? intern_site(ledger, writer, stack, HEAP_TYPE_MALLOC) : 0;
@@ -158,7 +178,7 @@ HOT void apply_alloc(struct heap_ledger *ledger, bool is_plain, struct heap_writ
                      const struct heap_record *record)
 {
     const struct heap_options *options = &ledger->session->options;
-    if (UNLIKELY(ledger->blocks.count >= ledger->blocks.limit) && !blocks_grow(&ledger->blocks)) {
+    if (UNLIKELY(ledger->blocks.count >= ledger->blocks.limit) && !grow_blocks(ledger)) {
         note_full(ledger, "live blocks");
         ledger->session->host->loss(ledger->session->host, 1);
         return;

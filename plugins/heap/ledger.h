@@ -66,6 +66,7 @@ struct heap_ledger {
     VEC(struct heap_site) sites;
     struct map sites_by_hash;
     size_t stack_bytes, writer_count;
+    uint64_t footprint; // Its part of the session's.
     struct heap_peak peaks[HEAP_TYPE_COUNT];
     uint64_t last_time;
     uint64_t peak_time, timed_peak; // The time of the peak with that number.

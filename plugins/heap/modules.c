@@ -140,5 +140,8 @@ int heap_open_perf_map(const struct agent_process *process)
     snprintf(path, sizeof path, "/tmp/perf-%" PRIu64 ".map", own_pid);
     struct stat status;
     AUTO_FD found = target_file_find(process->root_fd, &rights, path, &status);
-    return found >= 0 && (status.st_uid == rights.uid || !status.st_uid) ? target_file_read(found, &rights) : -1;
+    // Files of /proc have no size. A link to one, such as kallsyms, would be read with the server's capabilities.
+    if (found < 0 || !status.st_size || (status.st_uid != rights.uid && status.st_uid))
+        return -1;
+    return target_file_read(found, &rights);
 }

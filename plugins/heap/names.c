@@ -4,6 +4,7 @@
 
 enum {
     MAX_CODE = 8192,
+    MAX_MAPPINGS = 4 * MAX_CODE,
     MAX_FRAMES = 1 << 20,
     MAX_NAME = 4096,
 };
@@ -71,6 +72,8 @@ void heap_names_map(struct heap_names *names, struct bytes maps_line)
         known->line.inode == line.inode && bytes_equal_string(path, known->path))
         return;
     struct heap_code *code = add_code(names, &line, path);
+    if (!code && names->space.mappings.count >= MAX_MAPPINGS)
+        return;
     if (code) {
         code->is_anonymous = !line.inode;
         code->module = heap_modules_get(&names->session->modules, names->process, &line);

@@ -13,6 +13,7 @@ struct heap_session {
     struct heap_modules modules;
     struct heap_output output;
     const struct agent_hub *hub;
+    uint64_t footprint, max_footprint; // Of all ledgers.
 };
 
 // An id in the trace, and the generation in which it was last defined.

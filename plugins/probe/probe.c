@@ -132,8 +132,16 @@ static struct sonde_error *place(struct search *search, struct match *match)
     if (obstacle && !strpbrk(elf_skip_library(request), "*?["))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s cannot be probed: %s", function->name, obstacle);
     // A trap in the middle of an instruction would change the program, and the address may be the client's word.
-    if (obstacle || elf_file_function(binary->file, function->address).start != function->address)
+    struct symbol around = elf_file_function(binary->file, function->address);
+    if (obstacle || around.start != function->address)
         return NULL;
+    const struct sonde_host *host = prober->observer.host;
+    if (!around.name && !host->has_system_grant(host) &&
+        !unwind_function_start(elf_file_unwind_tables(binary->file), function->address, &around.start))
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "no symbol or unwind table on the device shows that %s begins at that address; "
+                                  "probing it needs the `system` grant",
+                                  function->name);
     match->is_taken = true;
     uint64_t offset = function->address - binary->code_start + binary->code_offset;
     VEC_EACH(site, &prober->sites) {
@@ -144,7 +152,7 @@ static struct sonde_error *place(struct search *search, struct match *match)
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED,
                                   "'%s' makes it more than %d functions; narrow it, or use --calls", request,
                                   MAX_SITES);
-    TRY(check_grant(prober->observer.host, binary));
+    TRY(check_grant(host, binary));
     warn_of_exceptions(prober, binary);
     return add_site(prober, binary, offset, function->name);
 }

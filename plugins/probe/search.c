@@ -98,10 +98,12 @@ static struct sonde_error *search_process(struct attempt attempt, struct modules
     if (fstatat(attempt.match.target->proc_fd, "exe", &program, 0) != 0)
         return NULL;
     for (int round = 0; round < 2; round++) {
-        VEC_EACH(mapping, &process->space.mappings) {
-            bool is_program = ((const struct module *)mapping->module)->identity.inode == program.st_ino;
+        // Placing a match may read the mappings anew, and so move them.
+        for (size_t i = 0; i < process->space.mappings.count; i++) {
+            struct mapping mapping = process->space.mappings.items[i];
+            bool is_program = ((const struct module *)mapping.module)->identity.inode == program.st_ino;
             if (is_program == (round == 0))
-                TRY(search_mapping(attempt, modules, process, mapping, is_program));
+                TRY(search_mapping(attempt, modules, process, &mapping, is_program));
         }
     }
     return NULL;

@@ -81,13 +81,6 @@ static struct sonde_error *count_watchpoints(size_t *ret)
     return NULL;
 }
 
-static bool read_memory(struct process *process, uint64_t address, void *out, size_t size)
-{
-    AUTO_FD folder = process ? process_visit(process) : -1;
-    AUTO_FD memory = folder < 0 ? -1 : openat(folder, "mem", O_RDONLY | O_CLOEXEC);
-    return memory >= 0 && pread(memory, out, size, (off_t)address) == (ssize_t)size;
-}
-
 static bool read_variable(struct watcher *watcher, struct write *write)
 {
     const struct variable *variable = &watcher->variables.items[write->variable];
@@ -95,10 +88,12 @@ static bool read_variable(struct watcher *watcher, struct write *write)
     struct process *process = perf_tasks_find_process(tasks, write->lane->thread.pid);
     if (!process)
         return false;
-    // Memory is the most private thing there is, so the right to it is checked anew each time.
+    AUTO_FD folder = process_visit(process);
+    AUTO_FD memory = folder < 0 ? -1 : openat(folder, "mem", O_RDONLY | O_CLOEXEC);
+    // The right to memory is checked anew each time, and after opening: the descriptor does not follow an exec.
     process->checked_at = 0;
-    return perf_tasks_admit(tasks, process, write->time) &&
-           read_memory(process, variable->address, &write->value, variable->size);
+    return perf_tasks_admit(tasks, process, write->time) && memory >= 0 &&
+           pread(memory, &write->value, variable->size, (off_t)variable->address) == (ssize_t)variable->size;
 }
 
 static int64_t sign_extend(uint64_t value, uint32_t size)

@@ -58,13 +58,20 @@ struct function_file *function_files_get(struct function_files *files, const str
     VEC_EACH(file, &files->all)
         if ((*file)->pid == pid && memcmp(&(*file)->description, description, sizeof *description) == 0)
             return *file;
-    if (description->build_id_size > CALLS_MAX_BUILD_ID || description->path[CALLS_MAX_PATH - 1] ||
-        files->all.count == MAX_FILES)
+    if (description->build_id_size > CALLS_MAX_BUILD_ID || description->path[CALLS_MAX_PATH - 1])
         return NULL;
+    if (files->all.count > MAX_FILES)
+        return files->all.items[MAX_FILES];
     struct function_file *file = calloc(1, sizeof *file);
     if (!file || !vec_push(&files->all, file)) {
         free(file);
         return NULL;
+    }
+    if (files->all.count > MAX_FILES) {
+        host->note(host, "more than %d modules make calls, so the rest have no names; link them with --build-id",
+                   MAX_FILES);
+        strcpy(file->description.path, "[unknown]");
+        return file;
     }
     file->description = *description;
     file->pid = pid;

@@ -24,7 +24,7 @@ struct function_files {
 
 void function_files_deinit(struct function_files *files);
 
-// Finds or adds it; `description` is untrusted. NULL if it makes no sense, or there is no room for it.
+// Finds or adds it; `description` is untrusted. NULL if it makes no sense. Past a limit, all share one.
 struct function_file *function_files_get(struct function_files *files, const struct sonde_host *host,
                                          const struct agent_process *process, const struct call_module *description);
 

@@ -11,7 +11,6 @@
 enum {
     MAX_TARGETS = 1024,
     COMM_SIZE = 15,
-    PROC_FLAG_EXITING = 0x4
 };
 
 #define SCAN_PERIOD (200 * NS_PER_MS)

@@ -303,6 +303,15 @@ def test_an_agent_ignores_the_server_of_another_user(nobody, cases, out):
     assert (heap.total("apply_count", "leak"), heap.total("apply_count", "forms")) == (0, 6)
 
 
+def test_a_process_that_becomes_undumpable_is_left_out(server, nobody):
+    hide = "import ctypes, sys; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); sys.stdin.read()"
+    with start_sonde("record", "--device", f"unix:{server.socket}", "--heap", "-o", nobody.home / "out", "--",
+                     "sh", "-c", '"$@"; true', "sh", sys.executable, "-c", hide, user=nobody,
+                     stdin=subprocess.PIPE) as recorder:
+        assert any("may no longer profile it" in line for line in recorder.stderr)
+        recorder.communicate("", timeout=PATIENCE)
+
+
 def test_the_socket_answers_no_stranger(out):
     with start_sonde("record", "--heap", "-o", out, "--", "sh", "-c", "echo $SONDE_AGENT_0; read line; true",
                      stdin=subprocess.PIPE) as recorder:
