@@ -155,10 +155,13 @@ static bool choose_rows(const struct feed *feed, uint32_t index, const struct ta
     struct timed_table timed = timed_table_of(table);
     int thread = shown->thread ? table_column_named(table, shown->thread) : -1;
     int process = shown->process ? table_column_named(table, shown->process) : -1;
+    int starter = table_column_named(table, "child_callid"); // An async slice belongs to the thread that began it.
     for (row_id row = table_next(table, known); row < table->count; row = table_next(table, row + 1)) {
+        int owner =
+            selection && starter >= 0 && table_get(table, row, (unsigned)starter) != NO_VALUE ? starter : thread;
         bool chosen =
             !selection || (selection_has_row(selection, timed, row) &&
-                           (thread < 0 || selection_has_thread(selection, table_get(table, row, (unsigned)thread))) &&
+                           (owner < 0 || selection_has_thread(selection, table_get(table, row, (unsigned)owner))) &&
                            (process < 0 || selection_has_process(selection, table_get(table, row, (unsigned)process))));
         if (chosen && !vec_push(rows, row))
             return false;
@@ -166,7 +169,7 @@ static bool choose_rows(const struct feed *feed, uint32_t index, const struct ta
     return true;
 }
 
-static double number_at(const struct feed *feed, const struct table *table, row_id row, unsigned column)
+static double number_at(const struct feed *feed, const struct table *table, row_id row, unsigned column, bool is_time)
 {
     enum column_type type = table->spec->columns[column].type;
     if (type == COLUMN_REAL || type == COLUMN_NUMBER) {
@@ -176,7 +179,7 @@ static double number_at(const struct feed *feed, const struct table *table, row_
     int64_t cell = table_get(table, row, column);
     if (type == COLUMN_TEXT)
         return cell == NO_VALUE ? 0 : (double)cell;
-    return cell == NO_VALUE ? NAN : (double)(type == COLUMN_START ? cell - feed->origin : cell);
+    return cell == NO_VALUE ? NAN : (double)(is_time ? cell - feed->origin : cell);
 }
 
 // As 32-bit integers if all of it fits, and otherwise as doubles, in which NULL is NaN. A text is its string's id.
@@ -186,9 +189,11 @@ static void put_column(const struct feed *feed, const struct table *table, unsig
     double *wide = (double *)buf_reserve(data, rows->count * sizeof *wide);
     if (!wide)
         return;
+    // The journal's times are no COLUMN_START, because its notes outlast every window.
+    bool is_time = table->spec->columns[column].type == COLUMN_START || (int)column == table_column_named(table, "ts");
     bool narrow = true, empty = true;
     for (size_t i = 0; i < rows->count; i++) {
-        double value = wide[i] = number_at(feed, table, rows->items[i], column);
+        double value = wide[i] = number_at(feed, table, rows->items[i], column, is_time);
         narrow &= isnan(value) || (value > INT32_MIN && value <= INT32_MAX && value == (int32_t)value);
         empty &= isnan(value);
     }
@@ -294,12 +299,16 @@ struct sonde_error *feed_update(struct feed *feed, const struct feed_request *re
     return json.failed || data.failed || out->failed ? sonde_error_no_memory() : NULL;
 }
 
-static size_t timed_rows_held(const struct trace *trace)
+// Older chunks that an unfinished row holds do not count, since no shorter window would free them.
+static size_t timed_rows_since(const struct trace *trace, int64_t from)
 {
     size_t rows = 0;
-    for (const struct table *table = trace->tables; table; table = table->next)
-        for (size_t i = 0; table_column_of_type(table, COLUMN_START) >= 0 && i < table->chunks.count; i++)
-            rows += table->chunks.items[i] ? CHUNK_ROWS : 0;
+    for (const struct table *table = trace->tables; table; table = table->next) {
+        int start = table_column_of_type(table, COLUMN_START);
+        for (row_id i = 0; start >= 0 && i < table->count / CHUNK_ROWS; i++)
+            if (table->chunks.items[i] && table_get(table, (i + 1) * CHUNK_ROWS - 1, (unsigned)start) >= from)
+                rows += CHUNK_ROWS;
+    }
     return rows;
 }
 
@@ -309,7 +318,7 @@ void feed_trim(struct feed *feed, uint64_t window)
     if (trace->start == NO_VALUE)
         return;
     int64_t from = MAX(MAX(feed->kept_from, trace->start), trace->end - (int64_t)window);
-    if (timed_rows_held(trace) > MOST_LIVE_ROWS)
+    if (timed_rows_since(trace, from) > MOST_LIVE_ROWS)
         from += (trace->end - from) / 4;
     if (from > trace->start) {
         feed->kept_from = from;

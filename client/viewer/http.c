@@ -1,6 +1,7 @@
 #include "client/viewer/http.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,6 +9,7 @@
 #include <sys/random.h>
 
 #include "client/viewer/page.h"
+#include "common/procfs.h"
 
 enum {
     TOKEN_LENGTH = 32,
@@ -113,6 +115,24 @@ static void follow(struct http *http, struct evhttp_request *request, const stru
         reply(http, request, HTTP_OK, route->content_type, &exchange.response);
 }
 
+// Other users can read the launch link in the browser's command line. The kernel lists who owns the other end.
+static bool is_from_our_user(struct evhttp_request *request)
+{
+    const struct sockaddr_in *peer = (const void *)evhttp_connection_get_addr(evhttp_request_get_connection(request));
+    struct sockaddr_in own;
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+    SCOPED(buf) sockets = { 0 };
+    if (!peer || getsockname(fd, (struct sockaddr *)&own, &(socklen_t){ sizeof own }) != 0 ||
+        !proc_read(AT_FDCWD, "/proc/net/tcp", &sockets))
+        return false;
+    char ends[48];
+    snprintf(ends, sizeof ends, ": %08X:%04X %08X:%04X 01 ", peer->sin_addr.s_addr, ntohs(peer->sin_port),
+             own.sin_addr.s_addr, ntohs(own.sin_port));
+    const char *line = strstr(buf_string(&sockets), ends);
+    char uid[12];
+    return line && sscanf(line + strlen(ends), "%*s %*s %*s %11s", uid) == 1 && strtoul(uid, NULL, 10) == geteuid();
+}
+
 static void on_request(struct evhttp_request *request, void *argument)
 {
     struct http *http = argument;
@@ -122,7 +142,7 @@ static void on_request(struct evhttp_request *request, void *argument)
         refuse(http, request, HTTP_FORBIDDEN, "This server answers only its own page, on loopback.");
         return;
     }
-    if (!http->launched && behind_token(path, http->launch_token)) {
+    if (!http->launched && behind_token(path, http->launch_token) && is_from_our_user(request)) {
         http->launched = true;
         evhttp_add_header(evhttp_request_get_output_headers(request), "Location", http->url);
         refuse(http, request, HTTP_SEE_OTHER, "");

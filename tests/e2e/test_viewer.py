@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness import BUILD, ROOT, config_text, htrace, sonde, wait_until
+from harness import BUILD, ROOT, config_text, htrace, sonde, start_sonde, wait_until
 from harness.analysis import ftrace_text, query, report, switch
 from harness.browser import Browser, viewing
 from harness.numbered import NAME
@@ -299,7 +299,9 @@ def test_events_a_nanosecond_apart_late_on_the_clock_stay_apart(page, show, tmp_
 
 def test_an_export_of_a_part_holds_only_that_part(page, show, small):
     show(small, "--process", "10", "--from", "7.2ms", state="tab=slices")
-    assert {row[-1]: row[0] for row in page.table("slices")} == {"frame": "1", "layout": "1"}
+    assert {row[-1]: row[0] for row in page.table("slices")} == {"layout": "1"}
+    reported = report("slices", small, "--process", "10", "--from", "7.2ms")["slices"]
+    assert [row["name"] for row in reported] == ["layout"]
 
 
 def test_the_sql_panel_answers_exactly_and_only_reads(page, small, tmp_path):
@@ -350,11 +352,26 @@ def test_a_live_recording_grows_pauses_stops_and_starts_again(page, server, tmp_
         assert [entry.text for entry in trace.journal if entry.source == "session"] == ["paused", "resumed"]
         assert not any(account.lost for account in trace.accounts.values())
         wait_until(lambda: [[samples()]] == query(out, "SELECT count(*) FROM cpu_usage"), "the page to equal the file")
+        noted = query(out, "SELECT ts - start_ts FROM journal, trace_range WHERE text = 'paused'")[0][0]
+        assert noted in page.run("""const lane = [...app.trace.tracks].find(([key]) => /^Log/.test(key))[1].lanes[0];
+                                    return [...lane.start].map(t => t - app.trace.facts.start)""")
 
         page.press("Start")
         wait_until(lambda: htrace.read_unfinished(tmp_path / "live-2.htrace").named("cpu-plugin"))
         page.wait_for_text(".live .state", "recording")
     assert htrace.read(tmp_path / "live-2.htrace").journal[-1].text.endswith("stopped it")
+
+
+def test_stop_ends_the_command_also_after_a_source_has_failed(page, server, tmp_path):
+    (tmp_path / "config").write_text('plugin_configs { plugin_name: "faulty-plugin" sample_interval: 20 '
+                                     'config_data { fail: "sample" } }')
+    with start_sonde("view", "--no-browser", "--device", f"unix:{server.socket}", "-c", tmp_path / "config", "--stats",
+                     "-o", tmp_path / "out", "--", "sleep", "600") as viewer:
+        page.open(viewer.stdout.readline().strip())
+        wait_until(lambda: "failed" in json.dumps(page.run("return app.trace.facts.sources")), "the source to fail")
+        page.press("Stop")
+        page.wait_for_text(".live", "The whole recording is in")
+        assert not Path(f"/proc/{viewer.pid}/task/{viewer.pid}/children").read_text()
 
 
 def test_a_live_command_ends_with_the_figures_of_its_file(page, sampled, tmp_path):

@@ -1,11 +1,13 @@
 """Whom the viewer's HTTP server answers, and with what."""
 import http.client
+import os
 import subprocess
+import sys
 import urllib.parse
 
 import pytest
 
-from harness import sonde
+from harness import sonde, start_sonde, wait_until
 from harness.analysis import ftrace_text
 from harness.browser import viewing
 
@@ -39,6 +41,23 @@ def test_it_listens_on_loopback_only_and_wants_its_token(url):
     for path in ("/", "/update", f"/{'0' * 32}/update", url.path[:-2] + "/update"):
         assert ask(url, path).status == 403
     assert [ask(url, "nothing").status, ask(url, "sql").status, ask(url, "control", "stop").status] == [404, 405, 400]
+
+
+def test_the_browsers_link_works_once_and_only_for_our_user(trace, tmp_path, nobody):
+    (tmp_path / "xdg-open").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/new && mv {tmp_path}/new {tmp_path}/link')
+    (tmp_path / "xdg-open").chmod(0o755)
+    with start_sonde("view", trace, env={"DISPLAY": ":99", "PATH": f"{tmp_path}:{os.environ['PATH']}"}) as viewer:
+        address = viewer.stdout.readline().strip()
+        wait_until((tmp_path / "link").exists)
+        link = urllib.parse.urlsplit((tmp_path / "link").read_text().strip())
+        other = nobody.start(sys.executable, "-c", f"""if True:
+            import http.client
+            connection = http.client.HTTPConnection("127.0.0.1", {link.port})
+            connection.request("GET", "{link.path}")
+            assert connection.getresponse().status == 403""")
+        assert other.wait() == 0
+        assert ask(link, "").getheader("Location") == address
+        assert ask(link, "").status == 403
 
 
 def test_another_host_name_or_origin_is_refused(url):

@@ -218,19 +218,41 @@ static void sum_up(const struct live *live)
                  units_count(sonde_tally_lost(progress.tally)).text, buf_string(&redials));
 }
 
+// An observer still needs the loop.
+static void await_command(struct live *live)
+{
+    for (size_t i = 0; i < COUNT_OF(live->signals); i++)
+        event_destroy(TAKE(live->signals[i]));
+    event_del(live->tick);
+    while (live->observer && !local_command_has_exited(live->command)) {
+        event_base_loopexit(live->remote->base, &(struct timeval){ .tv_usec = 100000 });
+        // Only that timer may end the turn: it must not be left to end a later loop.
+        while (event_base_dispatch(live->remote->base) == 0 && !event_base_got_exit(live->remote->base))
+            continue;
+    }
+    if (!live->observer)
+        local_command_wait(live->command);
+}
+
+static void tell_problem(struct live_observer *observer, const struct sonde_error *err)
+{
+    if (!observer)
+        return;
+    buf_clear(&observer->problem);
+    buf_append_string(&observer->problem, err ? err->message : "");
+}
+
 // A command ends with a recording that the user has ended. It does not pay for one that has failed.
 static void settle_command(struct live *live, bool failed)
 {
     struct local_command *command = live->command;
     if (!command->running)
         return;
-    if (live->signal_number || !failed) {
+    if (live->signal_number || !failed || (live->observer && live->observer->stopping)) {
         local_command_end(command, live->signal_number == SIGINT ? COMMAND_PATIENCE : 0);
     } else if (!local_command_has_exited(command)) {
         log_info("%s runs on", command->argv[0]);
-        for (size_t i = 0; i < COUNT_OF(live->signals); i++)
-            event_destroy(TAKE(live->signals[i]));
-        local_command_wait(command);
+        await_command(live);
     }
     live->command_failed = command->exit.entry.failed && !live->signal_number;
     if (live->command_failed)
@@ -243,6 +265,7 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     SCOPED(live)
     live = { .remote = remote, .request = request, .path = path, .command = command, .observer = observer };
     struct sonde_error *err = set_up(&live);
+    tell_problem(observer, err);
     if (err)
         return cli_fail(err);
     if (observer)
@@ -251,8 +274,6 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     if (observer) {
         observer->recording = NULL;
         observer->signalled = live.signal_number;
-        buf_clear(&observer->problem);
-        buf_append_string(&observer->problem, live.error ? live.error->message : "");
     }
     status_line_erase(&live.status);
 
@@ -260,6 +281,7 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     if (!live.error)
         live.error = TAKE(err);
     sonde_error_destroy(err);
+    tell_problem(observer, live.error);
     if (live.error)
         log_error("%s", live.error->message);
     if (sonde_trace_file_size(live.file))

@@ -9,6 +9,7 @@
 struct live_observer {
     void (*record)(void *context, const struct sonde_record *record);
     void *context;
+    bool stopping; // It has stopped the recording, at the user's word.
 
     // Set by live_record().
     struct sonde_recording *recording; // While it runs.

@@ -11,7 +11,7 @@ struct live_view {
     struct viewer *viewer;
     struct trace *trace; // The viewer's.
     struct live_observer observer;
-    bool paused, stopping;
+    bool paused;
     uint64_t lost;
     struct buf path, message;
 };
@@ -67,12 +67,13 @@ static void on_record(void *context, const struct sonde_record *record)
 static struct viewer_status status_of(void *context)
 {
     struct live_view *view = context;
-    struct viewer_status status = { "stopped", -1, view->lost, buf_string(&view->message) };
+    struct buf *message = view->observer.problem.size ? &view->observer.problem : &view->message;
+    struct viewer_status status = { "stopped", -1, view->lost, buf_string(message) };
     if (!view->observer.recording)
         return status;
     struct sonde_progress progress = sonde_recording_progress(view->observer.recording);
     status.state = progress.link_is_down          ? "redialling"
-                   : view->stopping               ? "stopping"
+                   : view->observer.stopping      ? "stopping"
                    : view->paused                 ? "paused"
                    : view->trace->clocks.boottime ? "recording"
                                                   : "starting";
@@ -91,7 +92,7 @@ static struct sonde_error *control(void *context, const char *action)
     if (!recording && start) {
         event_base_loopbreak(view->options->remote.base);
     } else if (recording && stop) {
-        view->stopping = true;
+        view->observer.stopping = true;
         sonde_recording_stop(recording, NULL);
     } else if (recording) {
         view->paused = !start;
@@ -130,17 +131,17 @@ static int record_once(struct live_view *view, const char *path)
     if (options->command && remote_is_this_machine(&options->remote))
         err = local_command_hold(&command, options->command, &options->plan);
     signal(SIGPIPE, SIG_IGN);
-    if (err || (err = plan_request(&options->plan, command.launch.pid, &request)))
+    if (err || (err = plan_request(&options->plan, command.launch.pid, &request))) {
+        buf_clear(&view->observer.problem);
+        buf_append_string(&view->observer.problem, err->message);
         return cli_fail(err);
-    view->paused = view->stopping = false;
+    }
+    view->paused = view->observer.stopping = false;
     view->lost = 0;
     buf_clear(&view->message);
     int status = live_record(&options->remote, request, path, &command, &view->observer);
     log_and_drop(trace_finish(view->trace));
-    if (view->observer.problem.size)
-        buf_append_string(&view->message, buf_string(&view->observer.problem));
-    else
-        buf_printf(&view->message, "The whole recording is in %s", path);
+    buf_printf(&view->message, "The whole recording is in %s", path);
     return status;
 }
 

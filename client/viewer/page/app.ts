@@ -126,11 +126,19 @@ export class App {
         );
     }
 
+    // An exported page also holds events that only reach into its time.
+    get countedRange(): Span | null {
+        const { from, start } = this.trace.facts;
+        if (this.server || from <= start) return this.state.range;
+        const [first, last] = this.state.range ?? [from, Infinity];
+        return [Math.max(first, from), last];
+    }
+
     // `ignoresRange`: an exported page has most metrics only for all of its time.
     async profile(): Promise<{ profile: Profile; ignoresRange: boolean }> {
         const { name } = this.metric;
         const { range } = this.state;
-        const own = profileOfEvents(this.trace, name, range);
+        const own = profileOfEvents(this.trace, name, this.countedRange);
         if (own) return { profile: own, ignoresRange: false };
         if (!this.server) {
             const pairs = this.trace.facts.profiles?.[name] ?? [];

@@ -37,6 +37,7 @@ export class Ingest {
     private readonly counterNames: number[] = [];
     private readonly counterOwners: Owner[] = [];
     private readonly lastSamples = new Map<Track, { time: number; period: number }>();
+    private shownEvent: number | undefined; // As in the reports: the first that has samples.
     private seen = NONE; // The newest row of the present table that an earlier update has brought.
 
     constructor(private readonly trace: Trace) {}
@@ -278,14 +279,14 @@ export class Ingest {
             "event_type_id",
             "event_count",
         );
-        const shown = [...events].find(([, { offCpu }]) => !offCpu)?.[0];
+        this.shownEvent ??= [...events].find(([type, { offCpu }]) => !offCpu && event.includes(type))?.[0];
         for (let i = 0; i < rows.count; i++) {
             if (row[i] <= this.seen) continue;
             const kind = events.get(event[i]);
             if (kind?.offCpu) {
                 if (!waits.has(itid[i])) waits.set(itid[i], new Lane());
                 waits.get(itid[i])?.add(row[i], ts[i], ts[i], id(stack[i]), event[i], weight[i]);
-            } else if (event[i] === shown) {
+            } else if (event[i] === this.shownEvent) {
                 const track = this.track(TrackKind.Samples, itid[i], "itid");
                 this.lane(track, 0).add(row[i], ts[i], ts[i], id(stack[i]), event[i], weight[i]);
                 this.mergeSample(track, row[i], ts[i], stack[i], kind?.isTime ? weight[i] : NaN);

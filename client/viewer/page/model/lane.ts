@@ -32,6 +32,7 @@ export class Lane {
     a = new Int32Array(8);
     b = new Float64Array(8);
     c = new Int32Array(8);
+    private readonly cutShort = new Set<number>(); // Rows that are drawn up to the next one, but have no end.
 
     add(row: number, start: number, end: number, key: number, a = 0, b = 0, c = 0): void {
         if (this.count === this.start.length) this.grow();
@@ -42,18 +43,26 @@ export class Lane {
             for (const column of this.columns()) column.copyWithin(index + 1, index, this.count - 1);
         }
         // One that was never closed must not hide all that follow.
-        if (index && this.end[index - 1] === Infinity) this.end[index - 1] = start;
+        if (index && this.end[index - 1] === Infinity) {
+            this.end[index - 1] = start;
+            this.cutShort.add(this.row[index - 1]);
+        }
         this.row[index] = row;
         this.start[index] = start;
         this.set(index, end, key, a, b, c);
     }
 
     set(index: number, end: number, key: number, a: number, b: number, c: number): void {
+        if (this.cutShort.size) this.cutShort.delete(this.row[index]);
         this.end[index] = end;
         this.key[index] = key;
         this.a[index] = a;
         this.b[index] = b;
         this.c[index] = c;
+    }
+
+    isFinished(index: number): boolean {
+        return this.end[index] !== Infinity && !(this.cutShort.size && this.cutShort.has(this.row[index]));
     }
 
     // The index of that row, which starts then; -1 if it is not here.
@@ -80,6 +89,7 @@ export class Lane {
     dropBefore(time: number): void {
         const old = firstAfter(this.end, 0, this.count, time - 1);
         if (old * 8 < this.count) return;
+        if (this.cutShort.size) this.row.subarray(0, old).forEach((row) => this.cutShort.delete(row));
         for (const column of this.columns()) column.copyWithin(0, old, this.count);
         this.count -= old;
     }

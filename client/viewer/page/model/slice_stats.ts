@@ -57,7 +57,7 @@ export function sliceStats(trace: Trace, range: Span | null): SliceStats[] {
             seen.first = Math.min(seen.first, start[i]);
             seen.last = Math.max(seen.last, start[i]);
             seen.self += self[i] || 0;
-            if (end[i] !== Infinity) seen.lengths.push(end[i] - start[i]);
+            if (lane.isFinished(i)) seen.lengths.push(end[i] - start[i]);
         }
     }
     return [...byName].map(([name, seen]) => summarise(trace.text(name), seen));

@@ -12,11 +12,10 @@ export function sourceLink(app: App, frameId: number): HTMLElement | null {
     const frame = app.trace.stacks.frames[frameId];
     if (!frame?.file) return null;
     const file = app.trace.text(frame.file);
-    return element(
-        "a",
-        { href: app.editorLink(file, frame.line), title: file, rel: "noreferrer" },
-        `${file.replace(/.*\//, "")}:${frame.line}`,
-    );
+    const label = `${file.replace(/.*\//, "")}:${frame.line}`;
+    // Any other path could become a part of the link's host.
+    if (!/^\/[^/]/.test(file)) return element("span", { title: file }, label);
+    return element("a", { href: app.editorLink(file, frame.line), title: file, rel: "noreferrer" }, label);
 }
 
 export class DetailsPanel implements Panel {

@@ -37,6 +37,7 @@ export class FlamePanel implements Panel {
     private root: TreeNode | null = null;
     private zoom: number[] = []; // As a path, which stays valid when the tree is built anew.
     private chosen: TreeNode | null = null;
+    private trace = this.app.trace; // Whose functions those name.
 
     constructor(private readonly app: App) {
         const { canvas } = this.surface;
@@ -52,6 +53,12 @@ export class FlamePanel implements Panel {
 
     render(): void {
         const { trace, state } = this.app;
+        if (trace !== this.trace) {
+            this.trace = trace;
+            this.root = this.chosen = null;
+            this.zoom = [];
+            this.boxes = [];
+        }
         this.directions.forEach((choice, index) =>
             choice.classList.toggle("active", Boolean(index) === state.bottomUp),
         );

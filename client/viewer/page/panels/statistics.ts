@@ -107,7 +107,7 @@ export class SlicesPanel implements Panel {
             state: { range },
         } = this.app;
         const key = JSON.stringify([range, trace.revision]);
-        if (key !== this.computed.key) this.computed = { key, stats: sliceStats(trace, range) };
+        if (key !== this.computed.key) this.computed = { key, stats: sliceStats(trace, this.app.countedRange) };
         const { stats } = this.computed;
         if (!stats.length) {
             fill(

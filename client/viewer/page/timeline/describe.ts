@@ -87,7 +87,7 @@ export function describe(trace: Trace, item: Item): Description | null {
     const [key, a, b, c, end] = [lane.key[index], lane.a[index], lane.b[index], lane.c[index], lane.end[index]];
     const itid = track.kind === TrackKind.Cpu ? key : track.itid;
     const facts: [string, string][] = [["Start", moment(item.start - trace.facts.start)]];
-    if (end > item.start) facts.push(["Duration", end === Infinity ? "unfinished" : duration(end - item.start)]);
+    if (end > item.start) facts.push(["Duration", lane.isFinished(index) ? duration(end - item.start) : "unfinished"]);
     if (itid !== NONE)
         facts.push(["Thread", trace.threadName(itid)], ["Process", trace.processName(trace.threads[itid]?.ipid)]);
     const title = titleOf(trace, track, item.lane, key);
