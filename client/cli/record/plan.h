@@ -17,6 +17,7 @@ struct plan {
     VEC(Pb__Label *) labels;
     VEC(Pb__ProfilerPluginConfig *) added; // By flags.
     bool optional;    // Plugins that are added now are from the default set: one that cannot start is skipped.
+    bool is_watched;  // Somebody sees the events as they come.
     size_t ring_size; // For every plugin. 0 leaves it to the file, and then to the device.
 };
 

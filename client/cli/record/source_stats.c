@@ -9,6 +9,7 @@
 #include "proto/process.pb-c.h"
 
 #define DEFAULT_INTERVAL (500 * NS_PER_MS)
+#define WATCHED_INTERVAL (200 * NS_PER_MS) // The slowest source decides how late a live view is.
 
 enum {
     STATS,
@@ -33,7 +34,7 @@ static struct sonde_error *take_option(void *state, int option, const char *valu
 static struct sonde_error *add_plugins(void *state, struct plan *plan)
 {
     const struct stats *stats = state;
-    uint64_t interval = stats->interval ? stats->interval : DEFAULT_INTERVAL;
+    uint64_t interval = stats->interval ? stats->interval : plan->is_watched ? WATCHED_INTERVAL : DEFAULT_INTERVAL;
 
     Pb__CpuConfig cpu = PB__CPU_CONFIG__INIT;
     cpu.report_process_info = true;
@@ -59,7 +60,7 @@ static struct sonde_error *add_plugins(void *state, struct plan *plan)
 
 const struct source_family stats_family = {
     .help = "* --stats               CPU, memory, processes, disks and network, polled\n"
-            "  --stats-interval T    how often (default: 500ms)\n",
+            "  --stats-interval T    how often (default: 500ms, and 200ms in a live view)\n",
     .options =
         (const struct option[]){
             { "stats", no_argument, NULL, STATS },

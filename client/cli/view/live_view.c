@@ -148,6 +148,7 @@ static int record_once(struct live_view *view, const char *path)
 int view_live(struct view_options *view_options, struct record_options *options)
 {
     SCOPED(config_file) config = { 0 };
+    options->plan.is_watched = true;
     int status = record_plan(options, &config);
     if (status == EXIT_DONE)
         status = record_connect(options, &config);
