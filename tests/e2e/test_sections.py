@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -201,6 +202,9 @@ def test_a_server_that_hangs_costs_events_and_they_are_counted(served, start_ser
         is_recorded(served, "before")
         os.kill(server.pid, signal.SIGSTOP)
         try:
+            # Until every thread has stopped, one may still drain a part of the burst.
+            wait_until(lambda: all("State:\tT" in status.read_text()
+                                   for status in Path(f"/proc/{server.pid}/task").glob("*/status")))
             is_recorded(served, 100000)
         finally:
             os.kill(server.pid, signal.SIGCONT)

@@ -167,7 +167,7 @@ def test_the_heap_has_a_track_and_the_reports_figures(page, show, tmp_path, sour
     sonde("record", "-o", trace, source, "--", DEMO, 1)
     show(trace, state="tab=flame&metric=leaked")
     assert flame_box(page, "cache_thumbnail")[1] > 0.99
-    live_bytes = page.run("return [...app.trace.tracks.values()].find((t) => /^heap.mal/.test(t.name)).counter.greatest")
+    live_bytes = page.run("return [...app.trace.tracks.values()].find(t => /^heap.mal/.test(t.name)).counter.greatest")
     assert 50 * 65536 <= live_bytes < 51 * 65536
     with viewing(trace) as viewer:
         for metric in ("peak", "leaked", "allocations"):

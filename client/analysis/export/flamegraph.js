@@ -56,7 +56,9 @@ function search() {
     let pattern = null, share = 0, outermost = null;
     try {
         pattern = new RegExp(input.value, 'i');
-    } catch {}
+    } catch {
+        // It is plain text only.
+    }
     for (const frame of frames.slice(1)) {
         const match = wanted !== '' && (frame.name.toLowerCase().includes(wanted) || !!(pattern && pattern.test(frame.name)));
         frame.element.classList.toggle('match', match);
