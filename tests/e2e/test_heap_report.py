@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness.analysis import BOOT, REAL, query, record, report, section, warnings
+from harness.kernel import OWN_MOUNTS
 from harness.programs import ROOT, sonde
 from harness.schema import pb
 
@@ -207,13 +208,13 @@ def probes(root):
             flags += ["-a", f"{group}:{name}=0x{addresses[name]} {fields}"]
             result = "moved_id" if name == "realloc" else "obtained_id"
             flags += ["-a", f"{group}:{name}_ret=0x{addresses[name]}%return {result}=$retval"] * (name != "free")
-        added = subprocess.run(["perf", "probe", "-x", libc, *flags], capture_output=True, text=True)
+        added = subprocess.run([*OWN_MOUNTS, "perf", "probe", "-x", libc, *flags], capture_output=True, text=True)
         if added.returncode:
             pytest.skip(f"perf cannot add probes here: {added.stderr}")
         return f"{group}:*"
 
     yield add
-    subprocess.run(["perf", "probe", "-q", "-d", f"{group}:*"])
+    subprocess.run([*OWN_MOUNTS, "perf", "probe", "-q", "-d", f"{group}:*"])
 
 
 @pytest.mark.serial
@@ -223,7 +224,8 @@ def test_a_perf_data_with_probes_on_the_allocator(probes, tmp_path, monkeypatch)
     subprocess.run(["cc", "-O1", "-g", ROOT / "tests/workloads/allocator_calls.c", "-o", program,
                     f"-Wl,-rpath,{tmp_path}"], check=True)
     libc = Path(subprocess.check_output(["cc", "-print-file-name=libc.so.6"], text=True).strip())
-    command = ["perf", "record", "-qN", "-m", "4M", "-e", probes(shutil.copy(libc, tmp_path)), "--call-graph", "dwarf"]
+    command = [*OWN_MOUNTS, "perf", "record", "-qN", "-m", "4M", "-e", probes(shutil.copy(libc, tmp_path)),
+               "--call-graph", "dwarf"]
     subprocess.run([*command, "-o", tmp_path / "file.data", program], check=True)
     (tmp_path / "pipe.data").write_bytes(subprocess.check_output([*command, "-o", "-", program]))
     for path in (tmp_path / "file.data", tmp_path / "pipe.data"):

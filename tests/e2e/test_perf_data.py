@@ -14,13 +14,13 @@ import zstandard
 
 from harness import ROOT, sonde, wait_until
 from harness.analysis import BOOT, MONO, query, record, report, section, warnings
+from harness.kernel import OWN_MOUNTS
 from harness.profiles import compile_workload, folded, tool
 from harness.programs import Process
 
 SAMPLES = ROOT.parent / "shared/samples"
 CLOCK = ["-e", "cpu-clock", "-F", "999"]
 DWARF = ["--call-graph", "dwarf"]
-OWN_MOUNTS = ["unshare", "--mount"]  # Given a tracepoint, perf mounts tracefs and leaves it there.
 
 
 @pytest.fixture(autouse=True)

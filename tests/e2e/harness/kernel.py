@@ -8,6 +8,8 @@ import pytest
 from .programs import BUILD, Process
 from .schema import pb
 
+OWN_MOUNTS = ["unshare", "--mount"]  # Given a tracepoint, perf mounts tracefs and leaves it there.
+
 WAKEUPS = BUILD / "tests/workloads/wakeups"
 
 
