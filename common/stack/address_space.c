@@ -31,7 +31,7 @@ void address_space_deinit(struct address_space *space)
 }
 
 // The index of the first mapping that ends above `address`.
-static size_t first_above(const struct address_space *space, uint64_t address)
+size_t address_space_first_above(const struct address_space *space, uint64_t address)
 {
     size_t low = 0, high = space->mappings.count;
     while (low < high) {
@@ -46,7 +46,7 @@ static size_t first_above(const struct address_space *space, uint64_t address)
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
-    size_t index = first_above(space, address);
+    size_t index = address_space_first_above(space, address);
     if (index == space->mappings.count || space->mappings.items[index].start > address)
         return NULL;
     return &space->mappings.items[index];
@@ -67,7 +67,7 @@ bool address_space_map(struct address_space *space, struct mapping mapping)
     if (!vec_reserve(&space->mappings, 2))
         return false;
     struct mapping *items = space->mappings.items;
-    size_t first = first_above(space, mapping.start), last = first;
+    size_t first = address_space_first_above(space, mapping.start), last = first;
     while (last < space->mappings.count && items[last].start < mapping.end)
         last++;
 

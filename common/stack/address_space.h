@@ -49,3 +49,6 @@ DEFINE_AUTO(space_unwinder)
 // Like unwind_stack(). For a perf sample, `stack` is its dyn_size bytes of stack, and their address is its sp.
 void space_unwinder_walk(struct space_unwinder *unwinder, const struct address_space *space, enum stack_arch arch,
                          const struct stack_registers *registers, struct bytes stack, struct stack_trace *trace);
+
+// The index of the first mapping that ends above `address`; the count if there is none.
+size_t address_space_first_above(const struct address_space *space, uint64_t address);

@@ -169,24 +169,11 @@ static uint64_t end_of(uint64_t address, uint64_t size)
     return address + MIN(size, UINT64_MAX - address);
 }
 
-static size_t first_mapping_behind(const struct address_space *space, uint64_t address)
-{
-    size_t low = 0;
-    for (size_t high = space->mappings.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (space->mappings.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static bool release_range(struct heap *heap, struct process *process, const struct heap_event *event)
 {
     struct address_space *space = &process->mappings;
     uint64_t start = event->address, end = end_of(end_of(start, event->size), -event->size % SMALLEST_PAGE);
-    size_t first = first_mapping_behind(space, start), next = first;
+    size_t first = address_space_first_above(space, start), next = first;
     for (; start < end && next < space->mappings.count && space->mappings.items[next].start < end; next++) {
         const struct mapping *mapping = &space->mappings.items[next];
         row_id origin = (row_id)(uintptr_t)mapping->module;
@@ -203,7 +190,7 @@ static bool release_range(struct heap *heap, struct process *process, const stru
         return false;
     // Cover the range with one mapping, which splits the others, and take that out.
     if (address_space_map(space, (struct mapping){ start, end, .module = heap })) {
-        size_t cover = first_mapping_behind(space, start);
+        size_t cover = address_space_first_above(space, start);
         vec_remove(&space->mappings, cover);
     } else {
         heap->trace->failed = true;
