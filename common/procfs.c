@@ -348,3 +348,8 @@ bool proc_read_number(int dir_fd, const char *path, int64_t *value)
     *value = (int64_t)number;
     return true;
 }
+
+uint64_t proc_physical_memory(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}

@@ -79,3 +79,6 @@ struct proc_field {
 };
 
 void proc_fill(struct bytes text, const struct proc_field *fields, void *out);
+
+// In bytes.
+uint64_t proc_physical_memory(void);

@@ -59,7 +59,7 @@ struct sonde_error *device_describe(const char *root, Pb__DeviceDescription **re
     device.cpu_model = cpu_model;
     device.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_CONF);
     device.page_size = (uint32_t)sysconf(_SC_PAGESIZE);
-    device.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * device.page_size;
+    device.memory_bytes = proc_physical_memory();
     device.boot_id = boot_id;
     device.server_version = SONDE_VERSION;
     return message_copy(&device.base, ret);

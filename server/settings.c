@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/procfs.h"
 #include "common/units.h"
 #include "proto/message.h"
 #include "proto/textproto.h"
@@ -153,7 +154,7 @@ static struct sonde_error *take_from_file(struct settings *settings)
 
 struct sonde_error *settings_load(int argc, char **argv, struct settings *settings)
 {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t memory = proc_physical_memory();
     *settings = (struct settings){
         .root = "",
         .max_connections = 256,

@@ -103,6 +103,7 @@ static struct sonde_error *configure(struct heap *heap, Pb__NativeHookConfig *co
     struct heap_session *session = &heap->session;
     const struct sonde_host *host = session->host;
     TRY(heap_options_read(host, config, &session->options));
+    session->max_footprint = proc_physical_memory() / 4;
     session->modules.keeps_tables = session->options.is_offline;
     heap->waits_for_start = config->startup_mode;
     const struct sonde_target *const *targets;

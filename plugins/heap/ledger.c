@@ -58,8 +58,6 @@ static bool has_room(struct heap_ledger *ledger, size_t more)
                    ledger->names.frames.capacity * sizeof *ledger->names.frames.items;
     session->footprint += now - ledger->footprint;
     ledger->footprint = now;
-    if (!session->max_footprint)
-        session->max_footprint = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
     return session->footprint + more <= session->max_footprint;
 }
 
