@@ -224,14 +224,16 @@ static void await_command(struct live *live)
     for (size_t i = 0; i < COUNT_OF(live->signals); i++)
         event_destroy(TAKE(live->signals[i]));
     event_del(live->tick);
-    while (live->observer && !local_command_has_exited(live->command)) {
+    if (!live->observer) {
+        local_command_wait(live->command);
+        return;
+    }
+    while (!local_command_has_exited(live->command)) {
         event_base_loopexit(live->remote->base, &(struct timeval){ .tv_usec = 100000 });
         // Only that timer may end the turn: it must not be left to end a later loop.
         while (event_base_dispatch(live->remote->base) == 0 && !event_base_got_exit(live->remote->base))
             continue;
     }
-    if (!live->observer)
-        local_command_wait(live->command);
 }
 
 static void tell_problem(struct live_observer *observer, const struct sonde_error *err)
