@@ -68,7 +68,9 @@ struct feed {
     struct trace *trace;
     sqlite3 *db;
     uint64_t id;
-    int64_t origin, kept_from; // NO_VALUE until there is any.
+    int64_t origin;    // What the page's times count from: the trace's first start, and 0 until it has one.
+    int64_t kept_from; // NO_VALUE until something is dropped.
+    bool has_origin;
     // Rows that were set again after some reader had them. The oldest are forgotten, and their readers start over.
     VEC(struct change) changes;
     uint64_t forgotten_changes;
@@ -86,7 +88,7 @@ struct sonde_error *feed_create(struct trace *trace, sqlite3 *db, struct feed **
 {
     if (!(*ret = malloc(sizeof **ret)))
         return sonde_error_no_memory();
-    **ret = (struct feed){ trace, db, random_token(), NO_VALUE, NO_VALUE };
+    **ret = (struct feed){ trace, db, random_token(), .kept_from = NO_VALUE };
     return NULL;
 }
 
@@ -179,7 +181,7 @@ static double number_at(const struct feed *feed, const struct table *table, row_
     int64_t cell = table_get(table, row, column);
     if (type == COLUMN_TEXT)
         return cell == NO_VALUE ? 0 : (double)cell;
-    return cell == NO_VALUE ? NAN : (double)(is_time ? cell - feed->origin : cell);
+    return cell == NO_VALUE ? NAN : (double)(is_time ? (int64_t)((uint64_t)cell - (uint64_t)feed->origin) : cell);
 }
 
 // As 32-bit integers if all of it fits, and otherwise as doubles, in which NULL is NaN. A text is its string's id.
@@ -249,7 +251,7 @@ static struct sonde_error *put_tables(const struct feed *feed, const struct feed
 static void put_span(const struct feed *feed, const struct selection *selection, struct buf *json)
 {
     const struct trace *trace = feed->trace;
-    int64_t origin = trace->start == NO_VALUE ? 0 : feed->origin;
+    int64_t origin = feed->origin;
     int64_t start = trace->start == NO_VALUE ? 0 : trace->start, end = trace->start == NO_VALUE ? 0 : trace->end;
     int64_t from = selection ? selection->from : MAX(start, feed->kept_from);
     buf_printf(json, "\"origin\":\"%" PRId64 "\",\"start\":%" PRId64 ",\"from\":%" PRId64 ",\"to\":%" PRId64 ",",
@@ -273,8 +275,11 @@ static struct sonde_error *put_facts(const struct feed *feed, struct buf *json)
 
 struct sonde_error *feed_update(struct feed *feed, const struct feed_request *request, struct buf *out)
 {
-    if (feed->origin == NO_VALUE)
+    if (!feed->has_origin && feed->trace->start != NO_VALUE) {
+        feed->has_origin = true;
         feed->origin = feed->trace->start;
+        feed->id = random_token(); // A note can come before the first event, so its readers start over.
+    }
     if (!gather_changes(feed))
         return sonde_error_no_memory();
     struct cursor cursor;
