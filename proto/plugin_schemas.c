@@ -13,32 +13,44 @@
 #include "proto/process.pb-c.h"
 #include "proto/timing.pb-c.h"
 
-static const struct {
+// client/python/setup.py reads these rows too.
+static const struct plugin_schema {
     const char *plugin_name;
     const ProtobufCMessageDescriptor *config;
+    const ProtobufCMessageDescriptor *payload; // Of its records.
 } schemas[] = {
     // clang-format off
-    { "calls-plugin", &pb__calls_config__descriptor },
-    { "cpu-plugin", &pb__cpu_config__descriptor },
-    { "diskio-plugin", &pb__diskio_config__descriptor },
-    { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor },
-    { "ftrace-plugin", &pb__trace_plugin_config__descriptor },
-    { "memory-plugin", &pb__memory_config__descriptor },
-    { "nativehook", &pb__native_hook_config__descriptor },
-    { "network-plugin", &pb__network_config__descriptor },
-    { "perf-plugin", &pb__perf_config__descriptor },
-    { "probe-plugin", &pb__probe_config__descriptor },
-    { "process-plugin", &pb__process_config__descriptor },
-    { "sections-plugin", &pb__sections_config__descriptor },
-    { "watch-plugin", &pb__watch_config__descriptor },
+    { "calls-plugin", &pb__calls_config__descriptor, &pb__timing_record__descriptor },
+    { "cpu-plugin", &pb__cpu_config__descriptor, &pb__cpu_data__descriptor },
+    { "diskio-plugin", &pb__diskio_config__descriptor, &pb__diskio_data__descriptor },
+    { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor, &pb__perf_record__descriptor },
+    { "ftrace-plugin", &pb__trace_plugin_config__descriptor, &pb__trace_plugin_result__descriptor },
+    { "memory-plugin", &pb__memory_config__descriptor, &pb__memory_data__descriptor },
+    { "nativehook", &pb__native_hook_config__descriptor, &pb__batch_native_hook_data__descriptor },
+    { "network-plugin", &pb__network_config__descriptor, &pb__network_datas__descriptor },
+    { "perf-plugin", &pb__perf_config__descriptor, &pb__perf_record__descriptor },
+    { "probe-plugin", &pb__probe_config__descriptor, &pb__timing_record__descriptor },
+    { "process-plugin", &pb__process_config__descriptor, &pb__process_data__descriptor },
+    { "sections-plugin", &pb__sections_config__descriptor, &pb__timing_record__descriptor },
+    { "watch-plugin", &pb__watch_config__descriptor, &pb__timing_record__descriptor },
     // clang-format on
 };
 
-const ProtobufCMessageDescriptor *plugin_config_schema(const char *plugin_name)
+static struct plugin_schema find(const char *plugin_name)
 {
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         if (strcmp(schemas[i].plugin_name, plugin_name) == 0)
-            return schemas[i].config;
+            return schemas[i];
     }
-    return NULL;
+    return (struct plugin_schema){ 0 };
+}
+
+const ProtobufCMessageDescriptor *plugin_config_schema(const char *plugin_name)
+{
+    return find(plugin_name).config;
+}
+
+const ProtobufCMessageDescriptor *plugin_payload_schema(const char *plugin_name)
+{
+    return find(plugin_name).payload;
 }
