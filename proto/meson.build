@@ -49,6 +49,8 @@ proto_lib = static_library(
   'pb.c',
   'plugin_schemas.c',
   'record.c',
+  'rule.c',
+  'rule_parser.c',
   'session_config.c',
   'text_lexer.c',
   'text_tree.c',

@@ -4,6 +4,8 @@
 
 #include "common/text.h"
 
+#define BLOCK_QUOTE "\"\"\""
+
 static const char escape_letters[] = "abfnrtv\\'\"?";
 static const char escape_values[] = "\a\b\f\n\r\t\v\\'\"?";
 
@@ -56,7 +58,7 @@ static struct sonde_error *convert_utf16(struct text_lexer *lexer, struct bytes 
     return lexer->converted.failed ? sonde_error_no_memory() : NULL;
 }
 
-struct sonde_error *text_lexer_init(struct text_lexer *lexer, const char *file_name, struct bytes text)
+static struct sonde_error *open_text(struct text_lexer *lexer, const char *file_name, struct bytes text)
 {
     *lexer = (struct text_lexer){ .here = { file_name, 1, 1 } };
     if (text.size >= 2 && (memcmp(text.data, "\xff\xfe", 2) == 0 || memcmp(text.data, "\xfe\xff", 2) == 0)) {
@@ -69,6 +71,19 @@ struct sonde_error *text_lexer_init(struct text_lexer *lexer, const char *file_n
         return text_error(lexer->here, "this holds zero bytes, so it is binary, UTF-16 or UTF-32; save it as UTF-8");
     lexer->next = text.data + (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     lexer->end = text.data + text.size;
+    return NULL;
+}
+
+struct sonde_error *text_lexer_init(struct text_lexer *lexer, const char *file_name, struct bytes text)
+{
+    TRY(open_text(lexer, file_name, text));
+    return text_lexer_advance(lexer);
+}
+
+struct sonde_error *text_lexer_init_rules(struct text_lexer *lexer, const char *file_name, struct bytes text)
+{
+    TRY(open_text(lexer, file_name, text));
+    lexer->reads_rules = true;
     return text_lexer_advance(lexer);
 }
 
@@ -188,6 +203,8 @@ static struct sonde_error *refuse_character(const struct text_lexer *lexer)
         hint = "replace typographic quotes with plain ones (\")";
     else if ((c >= 0xff01 && c <= 0xff5e) || (c >= 0x2010 && c <= 0x2015) || c == 0x2212)
         hint = "replace it with the plain ASCII character";
+    else if (c == 0x2264 || c == 0x2265)
+        hint = "write <= or >=";
     else if (c == '/')
         hint = "a comment starts with '#', and a path goes in quotes";
     else if (c == '=')
@@ -200,14 +217,71 @@ static bool is_word_character(uint8_t c)
     return c < 0x80 && (isalnum(c) || is_one_of(c, "_.+-"));
 }
 
+static bool comes_next(const struct text_lexer *lexer, const char *text)
+{
+    return (size_t)(lexer->end - lexer->next) >= strlen(text) && memcmp(lexer->next, text, strlen(text)) == 0;
+}
+
+static bool take_text(struct text_lexer *lexer, const char *text)
+{
+    bool found = comes_next(lexer, text);
+    for (size_t i = 0; found && text[i]; i++)
+        take(lexer);
+    return found;
+}
+
+// The length of the next character if it belongs to a word of a rule, and otherwise 0.
+static size_t peek_rule_word(const struct text_lexer *lexer)
+{
+    uint32_t c;
+    size_t length = peek_character(lexer, &c);
+    bool is_lookalike = length && ((c >= 0x2010 && c <= 0x201f) || (c >= 0xff01 && c <= 0xff5e) || c == 0x2212 ||
+                                   c == 0x2264 || c == 0x2265);
+    if (!length || is_lookalike || is_blank(c) || c < ' ' || is_one_of(peek(lexer), "<>\""))
+        return 0;
+    return comes_next(lexer, "==") || comes_next(lexer, "!=") ? 0 : length;
+}
+
+static struct sonde_error *read_rule_token(struct text_lexer *lexer)
+{
+    if (take_text(lexer, BLOCK_QUOTE)) {
+        lexer->token = TOKEN_STRING;
+        while (!take_text(lexer, BLOCK_QUOTE)) {
+            if (!peek(lexer))
+                return text_error(lexer->place, "this text has no closing " BLOCK_QUOTE);
+            buf_append_byte(&lexer->value, take(lexer));
+        }
+    } else if (is_one_of(peek(lexer), "\"'")) {
+        lexer->token = TOKEN_STRING;
+        TRY(read_string(lexer));
+    } else if (peek_rule_word(lexer)) {
+        lexer->token = TOKEN_WORD;
+        for (size_t length; (length = peek_rule_word(lexer));)
+            while (length--)
+                buf_append_byte(&lexer->value, take(lexer));
+    } else if (is_one_of(peek(lexer), "<>=!")) {
+        lexer->token = TOKEN_OPERATOR;
+        while (is_one_of(peek(lexer), "<>=!"))
+            buf_append_byte(&lexer->value, take(lexer));
+    } else {
+        return refuse_character(lexer);
+    }
+    return NULL;
+}
+
 struct sonde_error *text_lexer_advance(struct text_lexer *lexer)
 {
+    lexer->last_end = lexer->next;
+    lexer->last_place = lexer->here;
     skip_blanks(lexer);
+    lexer->start = lexer->next;
     lexer->place = lexer->here;
     buf_clear(&lexer->value);
     uint8_t c = peek(lexer);
     if (!c) {
         lexer->token = TOKEN_END;
+    } else if (lexer->reads_rules) {
+        TRY(read_rule_token(lexer));
     } else if (is_one_of(c, "{}<>[]:,;")) {
         lexer->token = take(lexer);
     } else if (is_word_character(c)) {

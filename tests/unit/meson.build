@@ -19,6 +19,7 @@ unit_tests = {
   'perf_plugin': [fake_host_dep],
   'process_plugin': [fake_host_dep],
   'procfs': [common_dep],
+  'rule': [proto_dep],
   'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
