@@ -7,6 +7,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &diskio_plugin,
     &ftrace_plugin,
     &heap_plugin,
+    &hidump_plugin,
     &hiperf_plugin,
     &memory_plugin,
     &network_plugin,

@@ -8,6 +8,7 @@ extern const struct sonde_plugin cpu_plugin;
 extern const struct sonde_plugin diskio_plugin;
 extern const struct sonde_plugin ftrace_plugin;
 extern const struct sonde_plugin heap_plugin;
+extern const struct sonde_plugin hidump_plugin;
 extern const struct sonde_plugin hiperf_plugin;
 extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;

@@ -29,6 +29,7 @@ agent_sources = files(
 agent_lib = shared_library(
   'sonde-agent',
   agent_sources,
+  'agent/runtime/message.c',
   dependencies: dl_dep,
   kwargs: in_program_options,
 )
@@ -39,6 +40,7 @@ plugins_lib = static_library(
   syscall_list,
   'agent/admission.c',
   'agent/hub.c',
+  'agent/inbox.c',
   'agent/invitation.c',
   'agent/knock.c',
   'agent/library.c',
@@ -48,6 +50,9 @@ plugins_lib = static_library(
   'cpu/cpu.c',
   'cpu/frequency.c',
   'diskio/diskio.c',
+  'frames/frames.c',
+  'frames/series.c',
+  'frames/vblank.c',
   'ftrace/choice.c',
   'ftrace/drain.c',
   'ftrace/encode.c',
@@ -167,11 +172,20 @@ shared_library(
   kwargs: timing_options,
 )
 
+# Their dlsym() ends in a jump to the real one, which takes these flags in every kind of build.
+hook_options = in_program_options + {
+  'c_args': ['-O2', '-foptimize-sibling-calls', '-fno-stack-protector', '-funwind-tables'],
+  'dependencies': [dl_dep, plugin_abi_dep],
+  'link_with': agent_lib,
+}
+shared_library('sonde-frames', 'agent/runtime/hook.c', 'frames/program/swap.c', kwargs: hook_options)
+
 # Programs link this one, so it is installed where the linker looks.
 shared_library(
   'sonde-trace',
   '../common/clock.c',
   '../proto/htrace.c',
+  'frames/program/mark.c',
   'timing/program/guard.c',
   'timing/program/sections.c',
   'timing/program/trace_file.c',

@@ -1,7 +1,9 @@
 schemas = [
+  'agent',
   'cpu',
   'diskio',
   'ftrace',
+  'hidump',
   'memory',
   'native_hook',
   'network',

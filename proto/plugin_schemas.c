@@ -6,6 +6,7 @@
 #include "proto/cpu.pb-c.h"
 #include "proto/diskio.pb-c.h"
 #include "proto/ftrace.pb-c.h"
+#include "proto/hidump.pb-c.h"
 #include "proto/memory.pb-c.h"
 #include "proto/native_hook.pb-c.h"
 #include "proto/network.pb-c.h"
@@ -23,6 +24,7 @@ static const struct plugin_schema {
     { "calls-plugin", &pb__calls_config__descriptor, &pb__timing_record__descriptor },
     { "cpu-plugin", &pb__cpu_config__descriptor, &pb__cpu_data__descriptor },
     { "diskio-plugin", &pb__diskio_config__descriptor, &pb__diskio_data__descriptor },
+    { "hidump-plugin", &pb__hidump_config__descriptor, &pb__hidump_info__descriptor },
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor, &pb__perf_record__descriptor },
     { "ftrace-plugin", &pb__trace_plugin_config__descriptor, &pb__trace_plugin_result__descriptor },
     { "memory-plugin", &pb__memory_config__descriptor, &pb__memory_data__descriptor },

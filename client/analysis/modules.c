@@ -21,11 +21,13 @@
     X(chrome) \
     X(cpu) \
     X(diskio) \
+    X(frame_series) \
     X(frames) \
     X(ftrace) \
     X(heap_probes) \
     X(heap_stacks) \
     X(heap_statistics) \
+    X(hidump) \
     X(irq) \
     X(kernel_events) \
     X(markers) \

@@ -21,6 +21,7 @@ sonde = executable(
   'record/options.c',
   'record/plan.c',
   'record/source_cpu.c',
+  'record/source_frames.c',
   'record/source_ftrace.c',
   'record/source_heap.c',
   'record/source_probe.c',

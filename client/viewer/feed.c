@@ -40,7 +40,7 @@ static const struct shown_table {
     { "sched_slice", { "ts", "dur", "cpu", "itid", "end_state", "priority" }, "itid" },
     { "thread_state", { "ts", "dur", "cpu", "itid", "state", "waker_itid" }, "itid" },
     { "irq", { "ts", "dur", "callid", "name", "cat", "depth" } },
-    { "frame_slice", { "ts", "dur", "itid", "type", "flag", "vsync" }, "itid" },
+    { "frame_slice", { "ts", "dur", "itid", "type", "flag", "vsync", "series", "frame_no", "budget" }, "itid" },
     { "binder_transaction", { "ts", "client_itid", "client_slice_id", "server_itid", "server_slice_id" } },
     { "perf_sample", { "timestamp_trace", "itid", "callchain_id", "event_type_id", "event_count" }, "itid" },
     { "measure", { "ts", "value", "filter_id" } },

@@ -14,6 +14,7 @@
     X(between) \
     X(sequence) \
     X(watch) \
+    X(frames) \
     X(sched) \
     X(why) \
     X(syscalls) \

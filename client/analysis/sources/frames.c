@@ -4,22 +4,6 @@
 #include "client/analysis/track/tasks.h"
 
 enum {
-    FRAME_TS = 1,
-    FRAME_DUR,
-    FRAME_VSYNC,
-    FRAME_SRC = 7,
-    FRAME_DST,
-    FRAME_FLAG = 11,
-    FRAME_DEPTH,
-    FRAME_NO
-};
-enum {
-    FLAG_ON_TIME,
-    FLAG_LATE,
-    FLAG_INVALID,
-    FLAG_OUT_OF_STEP
-};
-enum {
     TYPE_ACTUAL,
     TYPE_EXPECTED,
     TYPES,
@@ -49,7 +33,8 @@ struct frames {
 // `ts` and `dur` lead, as in every table of spans; SmartPerf has `dur` further right.
 DEFINE_TABLE(frame_spec, "frame_slice", { "id", COLUMN_ROW }, { "ts", COLUMN_START }, { "dur", COLUMN_DURATION },
              { "vsync" }, { "ipid" }, { "itid" }, { "callstack_id" }, { "src", COLUMN_TEXT }, { "dst" }, { "type" },
-             { "type_desc", COLUMN_TEXT }, { "flag" }, { "depth" }, { "frame_no" });
+             { "type_desc", COLUMN_TEXT }, { "flag" }, { "depth" }, { "frame_no" }, { "series", COLUMN_TEXT },
+             { "budget" }, { "swap_dur" });
 
 struct sighting {
     int64_t ts;
@@ -89,7 +74,7 @@ static bool next_transaction(struct bytes *text, uint64_t *ret_key, int64_t *ret
 static row_id add_row(struct frames *frames, const struct sighting *seen, int type, int64_t ts, int64_t vsync)
 {
     return TABLE_ADD(&frames->table, ts, NO_VALUE, vsync, row_cell(tasks_process_of(frames->trace, seen->itid)),
-                     seen->itid, row_cell(seen->slice), 0, NO_VALUE, type,
+                     row_cell(seen->itid), row_cell(seen->slice), 0, NO_VALUE, type,
                      trace_intern_string(frames->trace, type == TYPE_ACTUAL ? "actural" : "expect"));
 }
 
@@ -276,15 +261,16 @@ void frames_see_end(struct frames *frames, int64_t ts, row_id itid, row_id slice
     thread->now.open = false;
 }
 
-row_id frames_mark(struct frames *frames, int64_t ts, row_id itid, row_id slice, row_id previous)
+row_id frames_open_row(struct frames *frames, int64_t ts, row_id itid, row_id slice)
 {
-    int64_t number = MAX(table_get(&frames->table, previous, FRAME_NO), 0) + 1;
-    table_close(&frames->table, previous, FRAME_TS, ts);
-    table_set(&frames->table, previous, FRAME_FLAG, FLAG_ON_TIME);
     row_id row = add_row(frames, &(struct sighting){ ts, itid, slice }, TYPE_ACTUAL, ts, NO_VALUE);
     table_set(&frames->table, row, FRAME_DEPTH, 0);
-    table_set(&frames->table, row, FRAME_NO, number);
     return row;
+}
+
+struct table *frames_table(struct frames *frames)
+{
+    return &frames->table;
 }
 
 static void frames_init(void *state, struct trace *trace)

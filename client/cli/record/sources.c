@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 extern const struct source_family cpu_family;
+extern const struct source_family frames_family;
 extern const struct source_family ftrace_family;
 extern const struct source_family heap_family;
 extern const struct source_family probe_family;
@@ -17,6 +18,7 @@ static const struct source_family *const families[] = {
     &ftrace_family,
     &timing_family,
     &probe_family,
+    &frames_family,
     // clang-format on
 };
 

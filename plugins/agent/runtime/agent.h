@@ -100,6 +100,12 @@ static inline void agent_commit(struct agent_writer *writer, uint32_t size)
     atomic_store_explicit(&writer->ring->head, writer->head, memory_order_release);
 }
 
+// Writes a message's body, of at most the capacity that was asked for, and gives its size.
+typedef size_t agent_compose_fn(void *body, const void *event, const void *config);
+
+// All of the above in one, for rare events (see message.h). One from a handler that interrupts another is dropped.
+AGENT_EXPORT void agent_post(enum agent_source source, size_t capacity, agent_compose_fn *compose, const void *event);
+
 // mmap() and munmap() that no hook sees. NULL on failure. An `fd` of -1 gives private zeroed memory.
 AGENT_EXPORT void *agent_map(void *fixed_address, size_t size, int fd, size_t offset);
 AGENT_EXPORT void agent_unmap(void *address, size_t size);

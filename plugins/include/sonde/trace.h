@@ -44,22 +44,26 @@
 #define SONDE_COUNTER(name, value) SONDE_EVENT_(SONDE_TRACE_COUNTER, name, "", value)
 #define SONDE_COUNTER_REAL(name, value) SONDE_EVENT_(SONDE_TRACE_REAL_COUNTER, name, "", sonde_trace_bits_(value))
 
-/* One frame ends and the next begins. Each name is a series of its own. */
-#define SONDE_FRAME(name) SONDE_EVENT_(SONDE_TRACE_FRAME, name, "", 0)
+/* One frame ends and the next begins. Each name is a series of its own. `sonde record --fps` records these too. */
+#define SONDE_FRAME(name)                                                                                              \
+    (SONDE_IS_RECORDED() || SONDE_IS_OPEN_(sonde_frame_gate) ? sonde_trace_strings_(SONDE_TRACE_FRAME, name, "", 0)    \
+                                                             : (void)0)
 
 /* An argument of the section, span, instant or frame mark that this thread marked last. */
 #define SONDE_ARG(key, value) SONDE_EVENT_(SONDE_TRACE_ARGUMENT, key, "", value)
 #define SONDE_ARG_REAL(key, value) SONDE_EVENT_(SONDE_TRACE_REAL_ARGUMENT, key, "", sonde_trace_bits_(value))
 #define SONDE_ARG_TEXT(key, text) SONDE_EVENT_(SONDE_TRACE_TEXT_ARGUMENT, key, text, 0)
 
-/* Whether anybody records now, for skipping work that only prepares a name or a value. */
-#ifdef SONDE_TRACE_DISABLE
-#define SONDE_IS_RECORDED() 0
-#else
-#define SONDE_IS_RECORDED() __builtin_expect(__atomic_load_n(sonde_trace_gate, __ATOMIC_RELAXED) != 0, 0)
-#endif
+/* Whether anybody records sections now, for skipping work that only prepares a name or a value. */
+#define SONDE_IS_RECORDED() SONDE_IS_OPEN_(sonde_trace_gate)
 
 /* The rest serves the macros, and bindings for other languages. */
+
+#ifdef SONDE_TRACE_DISABLE
+#define SONDE_IS_OPEN_(gate) 0
+#else
+#define SONDE_IS_OPEN_(gate) __builtin_expect(__atomic_load_n(gate, __ATOMIC_RELAXED) != 0, 0)
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -81,8 +85,8 @@ enum sonde_trace_type {
 
 #pragma GCC visibility push(default)
 
-/* Points at 0 while nobody records. */
-extern const uint32_t *sonde_trace_gate;
+/* Each points at 0 while nobody records its kind of event. */
+extern const uint32_t *sonde_trace_gate, *sonde_frame_gate;
 
 /* `detail` is the category, or an argument's text. A real `value` is a double's bits. */
 void sonde_trace_event(enum sonde_trace_type type, const char *name, size_t name_size, const char *detail,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "plugins/agent/runtime/agent.h"
+#include "plugins/frames/program/mark.h"
 #include "plugins/timing/program/guard.h"
 #include "plugins/timing/program/trace_file.h"
 
@@ -152,6 +153,8 @@ ALWAYS_INLINE struct bytes text_of(const char *text, size_t size)
 void sonde_trace_event(enum sonde_trace_type type, const char *name, size_t name_size, const char *detail,
                        size_t detail_size, int64_t value)
 {
+    if (UNLIKELY(type == SONDE_TRACE_FRAME))
+        frame_mark_post(text_of(name, name_size));
     if (UNLIKELY(type == SONDE_TRACE_END))
         sonde_trace_end();
     else if (LIKELY(section_operands(type)))

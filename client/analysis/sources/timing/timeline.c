@@ -1,6 +1,6 @@
 #include "client/analysis/sources/timing/timeline.h"
 
-#include "client/analysis/sources/frames.h"
+#include "client/analysis/sources/frame_series.h"
 #include "client/analysis/track/args.h"
 #include "client/analysis/track/counters.h"
 #include "client/analysis/track/slices.h"
@@ -90,12 +90,9 @@ static void on_instant(const struct moment *now)
 
 static void on_frame(const struct moment *now)
 {
-    struct timeline *timeline = now->source->timeline;
-    add_instant(now, timeline->frame);
-    uint64_t *last = last_row(now, &timeline->last_frames);
-    if (last)
-        *last = frames_mark(trace_module(now->trace, &frames_module), now->ts, now->itid, now->track->latest,
-                            (row_id)*last);
+    add_instant(now, now->source->timeline->frame);
+    frame_series_add(now->trace, (struct frame_boundary){ now->ts, now->itid, now->event.name, now->track->latest,
+                                                          .swap_dur = NO_VALUE });
 }
 
 static void on_async(const struct moment *now)
@@ -205,5 +202,4 @@ void timeline_init(struct timeline *timeline, struct trace *trace)
 void timeline_deinit(struct timeline *timeline)
 {
     map_deinit(&timeline->last_hits);
-    map_deinit(&timeline->last_frames);
 }

@@ -46,7 +46,7 @@ struct timeline {
     struct trace *trace;
     string_id instant, frame;
     struct table watch_hits;
-    struct map last_hits, last_frames; // From an ipid and a name to a row.
+    struct map last_hits; // From an ipid and a name to a row.
 };
 
 void timeline_init(struct timeline *timeline, struct trace *trace);

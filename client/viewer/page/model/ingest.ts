@@ -98,21 +98,7 @@ export class Ingest {
             this.each(rows, ["ts", "dur", "callid", "name", "cat", "depth"], (row, ts, dur, cpu, name, cat, depth) => {
                 this.put(this.lane(this.track(TrackKind.Irq, cpu, "cpu"), depth || 0), row, ts, dur, name, cat);
             }),
-        frame_slice: (rows) =>
-            this.each(rows, ["ts", "dur", "itid", "type", "flag", "vsync"], (row, ts, dur, itid, type, flag, vsync) => {
-                // Only what really happened. The flag says how that compares with what was expected.
-                if (type !== 1)
-                    this.putInFreeLane(
-                        this.track(TrackKind.Frames, itid, "itid"),
-                        row,
-                        ts,
-                        dur,
-                        flag || 0,
-                        0,
-                        vsync,
-                        0,
-                    );
-            }),
+        frame_slice: (rows) => this.readFrames(rows),
         binder_transaction: (rows) => this.readBinder(rows),
         perf_sample: (rows) => this.readSamples(rows),
         measure: (rows) => this.readMeasures(rows),
@@ -254,6 +240,20 @@ export class Ingest {
             const lane = this.lane(this.track(TrackKind.State, itid[i], "itid"), 0);
             this.put(lane, row[i], ts[i], dur[i], state[i], id(waker[i]), cpu[i]);
         }
+    }
+
+    private readFrames(rows: Rows): void {
+        this.each(
+            rows,
+            ["ts", "dur", "itid", "type", "flag", "vsync", "series", "frame_no", "budget"],
+            (row, ts, dur, itid, type, flag, vsync, series, number, budget) => {
+                // Only what really happened. The flag says how that compares with what was expected.
+                if (type === 1) return;
+                const track = this.track(TrackKind.Frames, itid, "itid", "Display frames");
+                const micros = Math.round(budget / 1000) || 0;
+                this.putInFreeLane(track, row, ts, dur, flag || 0, series || 0, series ? number : vsync, micros);
+            },
+        );
     }
 
     private readBinder(rows: Rows): void {

@@ -12,7 +12,7 @@ export enum TrackKind {
     Cpu, // itid, end state, priority
     Irq, // name, category
     Counter,
-    Frames, // flag, nothing, vsync
+    Frames, // flag, series, number, budget in microseconds
     Async, // As Slices.
     State, // state, waker's itid, cpu
     Slices, // name, category, self time, argset

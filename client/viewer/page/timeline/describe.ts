@@ -110,7 +110,8 @@ export function describe(trace: Trace, item: Item): Description | null {
     } else if (track.kind === TrackKind.State) {
         facts.push(["CPU", quantity(b, "count")]);
     } else if (track.kind === TrackKind.Frames) {
-        facts.push(["Number", quantity(b, "count")]);
+        facts.push(["Series", trace.text(a)], ["Number", quantity(b, "count")]);
+        if (c) facts.push(["Budget", duration(c * 1000)]);
     } else if (track.kind === TrackKind.Loss) {
         facts.push(
             ["Events", quantity(b, "count") || "unknown"],
