@@ -186,3 +186,9 @@ const char *tls_cipher(const struct tls *tls)
 {
     return mbedtls_ssl_get_ciphersuite(&tls->ssl);
 }
+
+const char *tls_protocol(const struct tls *tls)
+{
+    const char *chosen = mbedtls_ssl_get_alpn_protocol(&tls->ssl);
+    return chosen ? chosen : TLS_ALPN_FRAMES;
+}

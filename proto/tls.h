@@ -7,6 +7,7 @@
 #include "common/error.h"
 
 #define TLS_ALPN_FRAMES "sonde/1"
+#define TLS_ALPN_GRPC "h2"
 
 // One side's certificates and settings, shared by its connections on one thread.
 struct tls_context;
@@ -52,3 +53,6 @@ void tls_send_goodbye(struct tls *tls);
 bool tls_is_established(const struct tls *tls);
 const struct tls_peer *tls_peer(const struct tls *tls);
 const char *tls_cipher(const struct tls *tls);
+
+// What ALPN has chosen, or TLS_ALPN_FRAMES if the client has asked for nothing.
+const char *tls_protocol(const struct tls *tls);

@@ -29,7 +29,8 @@ static const int chacha_first[] = {
     TLS13_CHACHA20, TLS13_AES_128_GCM, TLS13_AES_256_GCM, CHACHA_SUITES, GCM_SUITES, 0
 };
 
-static const char *protocols[] = { TLS_ALPN_FRAMES, NULL };
+static const char *client_protocols[] = { TLS_ALPN_FRAMES, NULL };
+static const char *device_protocols[] = { TLS_ALPN_FRAMES, TLS_ALPN_GRPC, NULL };
 
 // Which cipher wins depends on the processor and on how mbedTLS was built, so race them. It takes under a millisecond.
 static bool chacha_is_faster(void)
@@ -112,7 +113,7 @@ static struct sonde_error *configure(struct tls_context *context)
     if (result == 0)
         result = mbedtls_ssl_conf_own_cert(config, &context->certificate, &context->key);
     if (result == 0)
-        result = mbedtls_ssl_conf_alpn_protocols(config, protocols);
+        result = mbedtls_ssl_conf_alpn_protocols(config, context->is_device ? device_protocols : client_protocols);
     if (result != 0)
         return tls_library_error(SONDE_INTERNAL, "set up TLS", result);
     compat_require_tls12(config);

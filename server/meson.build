@@ -1,4 +1,7 @@
+subdir('grpc')
+
 server_dependencies = [certs_dep, plugins_dep, proto_dep, sqlite_dep, cc.find_library('dl', required: false)]
+server_dependencies += nghttp2_dep
 server_lib = static_library(
   'sonde-server',
   'buffer/bell.c',
@@ -46,6 +49,7 @@ server_lib = static_library(
   'store/repair.c',
   'store/store.c',
   'store/worker.c',
+  grpc_sources,
   dependencies: server_dependencies,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_dependencies)

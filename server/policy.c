@@ -7,10 +7,12 @@
 #include "common/units.h"
 
 #define LOCAL_PREFIX "uid:"
+#define PLAIN_GRPC_NAME "plain:grpc" // With a colon, which no certificate's name has.
 
 struct policy {
     struct grant operators;    // What every operator with a certificate gets.
     VEC(struct grant) clients; // Per `client` entry, on top of that.
+    struct grant plain_grpc;
     struct launch_account launch;
 };
 
@@ -114,6 +116,27 @@ static struct sonde_error *add_client(struct policy *policy, const Pb__ServerCon
     return vec_push(&policy->clients, grant) ? NULL : sonde_error_no_memory();
 }
 
+// Any local user can reach that port, so it has nothing but what its own entry says.
+static struct sonde_error *load_plain_grpc(const Pb__ServerConfig__PlainGrpc *entry, struct grant *grant)
+{
+    *grant = (struct grant){
+        .name = PLAIN_GRPC_NAME,
+        .role = ROLE_OPERATOR,
+        .guest = true,
+        .anonymous = true,
+        .no_attach = !entry || !entry->attach,
+        .system = entry && entry->system,
+    };
+    if (!entry)
+        return NULL;
+    if (*entry->role)
+        TRY(role_parse(entry->role, &grant->role));
+    if (grant->role == ROLE_ADMIN)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT,
+                                  "any local user can reach this port, so its role is viewer or operator, never admin");
+    return add_users(grant, entry->users, entry->n_users);
+}
+
 static struct sonde_error *load_launch_account(const char *user, struct launch_account *account)
 {
     uid_t uid = 0;
@@ -154,6 +177,7 @@ struct sonde_error *policy_create(const struct settings *settings, struct policy
     }
     for (size_t i = 0; i < file->n_client; i++)
         TRY(sonde_error_wrap(add_client(policy, file->client[i]), "the config's `client` number %zu", i + 1));
+    TRY(sonde_error_wrap(load_plain_grpc(file->plain_grpc, &policy->plain_grpc), "the config's `plain_grpc`"));
     *ret = TAKE(policy);
     return NULL;
 }
@@ -198,6 +222,11 @@ struct grant policy_grant_local(const struct policy *policy, uid_t uid)
     struct grant grant = local_grant(uid);
     const struct grant *client = find_client(policy, grant.name);
     return with_role_rights(client ? *client : grant);
+}
+
+const struct grant *policy_grant_plain_grpc(const struct policy *policy)
+{
+    return &policy->plain_grpc;
 }
 
 const struct launch_account *policy_launch_account(const struct policy *policy)

@@ -15,9 +15,11 @@ enum {
 struct grant {
     char name[264]; // A certificate's name, or "uid:N" on the Unix socket. It owns sessions and recordings.
     enum role role;
-    bool local;  // On the Unix socket.
-    bool guest;  // A local user whom nothing vouches for: it gets a share of the limits, and cannot launch.
-    bool system; // See docs/security.md.
+    bool local;     // On the Unix socket.
+    bool guest;     // A local user whom nothing vouches for: it gets a share of the limits, and cannot launch.
+    bool system;    // See docs/security.md.
+    bool anonymous; // On the plain gRPC port. It is a guest too.
+    bool no_attach; // It may not make a running process load a library.
     bool any_user;
     uid_t users[GRANT_MAX_USERS];
     size_t user_count;
@@ -47,6 +49,7 @@ DEFINE_AUTO(policy)
 struct sonde_error *policy_grant_certificate(const struct policy *policy, const char *name, const char *role,
                                              struct grant *ret);
 struct grant policy_grant_local(const struct policy *policy, uid_t uid);
+const struct grant *policy_grant_plain_grpc(const struct policy *policy);
 
 // NULL if launching is off.
 const struct launch_account *policy_launch_account(const struct policy *policy);

@@ -1,12 +1,14 @@
 #include "server/server.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 #include "common/log.h"
 #include "common/loop.h"
 #include "common/random.h"
 #include "proto/message.h"
 #include "server/device.h"
+#include "server/grpc/door.h"
 
 // Beyond the plugins' time to stop: for commands to end, and for readers to take what is queued.
 #define DRAIN_TIME (15 * NS_PER_S)
@@ -22,6 +24,7 @@ static void begin_shutdown(struct server *server, const char *reason)
 {
     server->shutting_down = true;
     stop_listening(server);
+    connections_wake(&server->connections);
     struct session *session;
     LIST_FOREACH(session, &server->sessions.all, link)
         session_doom(session, reason, true);
@@ -100,6 +103,25 @@ static struct sonde_error *listen_at(struct server *server, const char *where, b
     return NULL;
 }
 
+static void on_plain_grpc_accepted(void *server, int fd, const struct socket_address *peer)
+{
+    log_and_drop(connection_accept_plain_grpc(server, fd, peer));
+}
+
+static struct sonde_error *listen_for_plain_grpc(struct server *server)
+{
+    TRY(grpc_check_built());
+    char where[32];
+    snprintf(where, sizeof where, "127.0.0.1:%d", server->settings->plain_grpc_port);
+    AUTO(listener) listener = NULL;
+    TRY(listener_create_tcp(server->base, where, on_plain_grpc_accepted, server, &listener));
+    log_info("serving plain gRPC to every local user at %s", listener_name(listener));
+    if (!vec_push(&server->listeners, listener))
+        return sonde_error_no_memory();
+    listener = NULL; // The server's list has it.
+    return NULL;
+}
+
 static struct sonde_error *listen_at_default_socket(struct server *server)
 {
     AUTO_FREE char *path = NULL;
@@ -116,11 +138,14 @@ static struct sonde_error *open_doors(struct server *server)
         TRY(trust_create(server->base, settings->certs, on_revocations, server, &server->trust));
     VEC_EACH(address, &settings->listen)
         TRY(listen_at(server, *address, true));
+    bool plain_grpc = settings->plain_grpc_port >= 0;
+    if (plain_grpc)
+        TRY(sonde_error_wrap(listen_for_plain_grpc(server), "--plain-grpc"));
     if (settings->socket)
         return listen_at(server, settings->socket, false);
     struct sonde_error *err = listen_at_default_socket(server);
     // Nobody asked for that socket, and a second server on a machine is no mistake.
-    if (settings->listen.count)
+    if (settings->listen.count || plain_grpc)
         log_and_drop(sonde_error_wrap(TAKE(err), "serving TCP only"));
     return err;
 }

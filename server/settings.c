@@ -16,6 +16,7 @@ static const char help[] =
     "The device side of Sonde: runs profiling sessions for its clients.\n"
     "\n"
     "  --listen HOST:PORT   also serve TCP, with mutual TLS; may repeat. Needs --certs\n"
+    "  --plain-grpc PORT    also serve gRPC without TLS on 127.0.0.1, to every local user\n"
     "  --socket PATH        the Unix socket (default: /run/sonde/sonded.sock for root)\n"
     "  --stdio              serve one client on standard input and output, through the running server if any\n"
     "  --no-relay           with --stdio: never through another server\n"
@@ -28,6 +29,7 @@ static const char help[] =
 
 enum {
     LISTEN = 256,
+    PLAIN_GRPC,
     SOCKET,
     STDIO,
     NO_RELAY,
@@ -42,6 +44,7 @@ enum {
 
 static const struct option options[] = {
     { "listen", required_argument, NULL, LISTEN },
+    { "plain-grpc", required_argument, NULL, PLAIN_GRPC },
     { "socket", required_argument, NULL, SOCKET },
     { "stdio", no_argument, NULL, STDIO },
     { "no-relay", no_argument, NULL, NO_RELAY },
@@ -56,6 +59,15 @@ static const struct option options[] = {
     { 0 },
 };
 
+static struct sonde_error *read_plain_grpc_port(const char *text, struct settings *settings)
+{
+    uint64_t port = 0;
+    TRY(sonde_error_wrap(units_parse_count(text, 0, UINT16_MAX, &port),
+                         "--plain-grpc takes only a port, because it always listens on 127.0.0.1"));
+    settings->plain_grpc_port = (int)port;
+    return NULL;
+}
+
 static struct sonde_error *read_flags(int argc, char **argv, struct settings *settings, const char **config)
 {
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
@@ -63,6 +75,9 @@ static struct sonde_error *read_flags(int argc, char **argv, struct settings *se
         case LISTEN:
             if (!vec_push(&settings->listen, optarg))
                 return sonde_error_no_memory();
+            break;
+        case PLAIN_GRPC:
+            TRY(read_plain_grpc_port(optarg, settings));
             break;
         case SOCKET:
             settings->socket = optarg;
@@ -136,6 +151,11 @@ static struct sonde_error *take_from_file(struct settings *settings)
     fall_back(&settings->state, file->state);
     fall_back(&settings->plugin_dir, file->plugin_dir);
     fall_back(&settings->launch_user, file->allow_launch);
+    uint32_t port = file->plain_grpc ? file->plain_grpc->port : 0;
+    if (port > UINT16_MAX)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "`plain_grpc { port }` can be at most %d", UINT16_MAX);
+    if (port && settings->plain_grpc_port < 0)
+        settings->plain_grpc_port = (int)port;
     const Pb__ServerConfig__Limits *limits = file->limits;
     if (limits) {
         settings->max_connections = limits->connections ? limits->connections : settings->max_connections;
@@ -157,6 +177,7 @@ struct sonde_error *settings_load(int argc, char **argv, struct settings *settin
     uint64_t memory = proc_physical_memory();
     *settings = (struct settings){
         .root = "",
+        .plain_grpc_port = -1,
         .max_connections = 256,
         .max_sessions = 128,
         .max_buffer_memory = MAX(memory / 4, 128 * MIB),

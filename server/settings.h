@@ -11,6 +11,7 @@ struct settings {
     const char *socket, *certs, *state, *plugin_dir, *launch_user; // NULL if not given.
     const char *root;                                              // "" without --fixture-root.
     bool stdio, no_relay;
+    int plain_grpc_port; // -1 if it is off.
 
     uint32_t max_connections, max_sessions;
     uint64_t max_buffer_memory, state_quota;

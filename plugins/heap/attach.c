@@ -20,8 +20,13 @@ static struct sonde_error *load(int proc_fd)
     return inject_library(&(struct injection){ proc_fd, library, musl_library, PATIENCE_NS });
 }
 
-struct sonde_error *heap_attach(const struct sonde_target *target)
+struct sonde_error *heap_attach(const struct sonde_host *host, const struct sonde_target *target)
 {
+    if (!host->may_attach(host))
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "this client may not attach to process %d; start it with " HEAP_LIBRARY " in "
+                                  "LD_PRELOAD, or set `plain_grpc { attach: true }` in the server's config",
+                                  target->pid);
     TRY(sonde_error_wrap(load(target->proc_fd), "attach to process %d", target->pid));
     return heap_check_attached(target);
 }

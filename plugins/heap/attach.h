@@ -8,7 +8,7 @@
 
 #define HEAP_LIBRARY "libsonde-heap.so"
 
-struct sonde_error *heap_attach(const struct sonde_target *target);
+struct sonde_error *heap_attach(const struct sonde_host *host, const struct sonde_target *target);
 
 // For a process that has the library already: fails if an earlier attach could not redirect its allocator.
 struct sonde_error *heap_check_attached(const struct sonde_target *target);

@@ -59,7 +59,7 @@ static struct sonde_error *has_agent(void *context, const struct sonde_target *t
 static struct sonde_error *lacks_agent(void *context, const struct sonde_target *target)
 {
     struct heap *heap = context;
-    return heap->waits_for_start ? NULL : heap_attach(target);
+    return heap->waits_for_start ? NULL : heap_attach(heap->session.host, target);
 }
 
 static const struct agent_hub_calls hub_calls = {

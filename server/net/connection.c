@@ -4,6 +4,8 @@
 #include "common/log.h"
 #include "common/loop.h"
 #include "common/units.h"
+#include "proto/message.h"
+#include "server/grpc/door.h"
 #include "server/net/frames.h"
 #include "server/server.h"
 
@@ -22,13 +24,16 @@ static void log_refusal(const struct connection *connection, const char *reason)
     log_warning("refused %s: %s", connection->peer.text, reason);
 }
 
-void connection_refuse(struct connection *connection, struct sonde_error *err)
+void connection_expel(struct connection *connection, const struct sonde_error *err)
 {
     log_refusal(connection, err->message);
     connection->admitted = false;
-    frames_cancel_calls(connection);
-    frames_send_refusal(connection, err);
-    link_finish(connection->link);
+}
+
+void connection_refuse(struct connection *connection, struct sonde_error *err)
+{
+    connection_expel(connection, err);
+    connection->protocol->refuse(connection, err);
     sonde_error_destroy(err);
 }
 
@@ -70,9 +75,24 @@ static void on_established(void *argument)
 {
     struct connection *connection = argument;
     event_del(connection->handshake_timer);
-    struct sonde_error *err = admit(connection);
-    if (err)
+    const struct tls *tls = link_tls(connection->link);
+    if (tls && strcmp(tls_protocol(tls), TLS_ALPN_GRPC) == 0)
+        connection->protocol = &grpc_protocol;
+    struct sonde_error *err = connection->protocol->open ? connection->protocol->open(connection) : NULL;
+    if (err || (err = admit(connection)))
         connection_refuse(connection, err);
+}
+
+static size_t on_input(void *argument, struct bytes input)
+{
+    struct connection *connection = argument;
+    return connection->protocol->receive(connection, input);
+}
+
+static void on_drained(void *argument)
+{
+    struct connection *connection = argument;
+    connection->protocol->wake(connection);
 }
 
 static void on_closed(void *argument, struct sonde_error *err)
@@ -93,8 +113,8 @@ static void on_handshake_overdue(evutil_socket_t fd, short what, void *argument)
 
 static const struct link_callbacks callbacks = {
     .established = on_established,
-    .receive = frames_receive,
-    .drained = frames_drained,
+    .receive = on_input,
+    .drained = on_drained,
     .closed = on_closed,
 };
 
@@ -111,7 +131,7 @@ static void make_room_for_handshake(struct connections *connections)
 
 // `grant` is NULL if a certificate is to tell.
 static struct sonde_error *create(struct server *server, struct link_options options, struct address_text peer,
-                                  const struct grant *grant)
+                                  const struct grant *grant, const struct protocol *protocol)
 {
     make_room_for_handshake(&server->connections);
     AUTO(connection) connection = calloc(1, sizeof *connection);
@@ -121,6 +141,7 @@ static struct sonde_error *create(struct server *server, struct link_options opt
     }
     connection->server = server;
     connection->peer = peer;
+    connection->protocol = protocol;
     TAILQ_INSERT_TAIL(&server->connections.all, connection, link_in_all);
     options.callbacks = &callbacks;
     options.context = connection;
@@ -143,7 +164,7 @@ struct sonde_error *connection_accept(struct server *server, int fd, const struc
     struct link_options options = { .in_fd = fd, .out_fd = fd };
     if (peer->any.sa_family != AF_UNIX) {
         socket_tune_tcp(fd);
-        return create(server, options, socket_address_text(peer), NULL);
+        return create(server, options, socket_address_text(peer), NULL, &frames_protocol);
     }
     struct ucred credentials;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){ sizeof credentials }) < 0) {
@@ -154,7 +175,14 @@ struct sonde_error *connection_accept(struct server *server, int fd, const struc
     struct grant grant = policy_grant_local(server->policy, credentials.uid);
     struct address_text name;
     snprintf(name.text, sizeof name.text, "local process %d", (int)credentials.pid);
-    return create(server, options, name, &grant);
+    return create(server, options, name, &grant, &frames_protocol);
+}
+
+struct sonde_error *connection_accept_plain_grpc(struct server *server, int fd, const struct socket_address *peer)
+{
+    socket_tune_tcp(fd);
+    return create(server, (struct link_options){ .in_fd = fd, .out_fd = fd }, socket_address_text(peer),
+                  policy_grant_plain_grpc(server->policy), &grpc_protocol);
 }
 
 struct sonde_error *connection_serve_stdio(struct server *server)
@@ -167,14 +195,14 @@ struct sonde_error *connection_serve_stdio(struct server *server)
         return sonde_error_errno("take over standard input and output");
     struct grant grant = policy_grant_local(server->policy, geteuid());
     return create(server, (struct link_options){ .in_fd = take_fd(&in), .out_fd = take_fd(&out) },
-                  (struct address_text){ "the client on standard input" }, &grant);
+                  (struct address_text){ "the client on standard input" }, &grant, &frames_protocol);
 }
 
 void connection_destroy(struct connection *connection)
 {
     if (!connection)
         return;
-    frames_cancel_calls(connection);
+    connection->protocol->close(connection);
     event_destroy(connection->handshake_timer);
     link_destroy(connection->link);
     TAILQ_REMOVE(&connection->server->connections.all, connection, link_in_all);
@@ -182,11 +210,49 @@ void connection_destroy(struct connection *connection)
     free(connection);
 }
 
+// A link that has died silently can look alive from here for a long time. Its client knows better.
+static void close_predecessor(struct connection *connection)
+{
+    struct connection *other;
+    TAILQ_FOREACH(other, &connection->server->connections.all, link_in_all) {
+        if (other != connection && other->link_token == connection->link_token &&
+            strcmp(other->grant.name, connection->grant.name) == 0) {
+            connection_destroy(other);
+            return;
+        }
+    }
+}
+
+struct sonde_error *connection_hello(struct connection *connection, struct bytes body, bool *zstd, struct buf *out)
+{
+    AUTO_PB(Pb__HelloRequest) request = NULL;
+    TRY(message_unpack(&pb__hello_request__descriptor, body, &request));
+    connection->link_token = request->link_token;
+    if (request->link_token)
+        close_predecessor(connection);
+    Pb__HelloResponse response = PB__HELLO_RESPONSE__INIT;
+    response.version = SONDE_VERSION;
+    response.instance = connection->server->instance;
+    response.client = connection->grant.name;
+    response.role = (char *)role_name(connection->grant.role);
+    if (zstd)
+        response.zstd = *zstd = request->zstd;
+    message_pack(&response.base, out);
+    return out->failed ? sonde_error_no_memory() : NULL;
+}
+
+void connections_wake(struct connections *connections)
+{
+    struct connection *connection;
+    TAILQ_FOREACH(connection, &connections->all, link_in_all)
+        connection->protocol->wake(connection);
+}
+
 void connections_finish(struct connections *connections)
 {
     struct connection *connection;
     TAILQ_FOREACH(connection, &connections->all, link_in_all)
-        link_finish(connection->link);
+        connection->protocol->finish(connection);
 }
 
 void connections_drop_all(struct connections *connections)

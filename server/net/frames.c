@@ -4,10 +4,6 @@
 #include "server/rpc/call.h"
 #include "server/server.h"
 
-enum {
-    MAX_CALLS = 256
-}; // Open at once on one connection.
-
 // A stream pauses at the first, so a reply never waits behind much. At the second the client is not even reading
 // its replies, and we stop reading its requests.
 #define STREAM_BACKLOG (64 * KIB)
@@ -43,11 +39,6 @@ static void send_error(struct connection *connection, uint32_t call_id, struct s
     sonde_error_destroy(err);
 }
 
-void frames_send_refusal(struct connection *connection, const struct sonde_error *err)
-{
-    send_envelope(connection, (struct envelope){ .end = true }, err);
-}
-
 static void forget(struct frame_call *call)
 {
     LIST_REMOVE(call, link);
@@ -80,15 +71,14 @@ static void cancel(struct frame_call *call)
     forget(call);
 }
 
-void frames_cancel_calls(struct connection *connection)
+static void cancel_calls(struct connection *connection)
 {
     while (!LIST_EMPTY(&connection->calls))
         cancel(LIST_FIRST(&connection->calls));
 }
 
-void frames_drained(void *argument)
+static void wake(struct connection *connection)
 {
-    struct connection *connection = argument;
     link_pause(connection->link, false);
     struct frame_call *call;
     LIST_FOREACH(call, &connection->calls, link) {
@@ -98,38 +88,13 @@ void frames_drained(void *argument)
     }
 }
 
-// A link that has died silently can look alive from here for a long time. Its client knows better.
-static void close_predecessor(struct connection *connection)
-{
-    struct connection *other;
-    TAILQ_FOREACH(other, &connection->server->connections.all, link_in_all) {
-        if (other != connection && other->link_token == connection->link_token &&
-            strcmp(other->grant.name, connection->grant.name) == 0) {
-            connection_destroy(other);
-            return;
-        }
-    }
-}
-
 static struct sonde_error *hello(struct connection *connection, const struct envelope *envelope)
 {
-    AUTO_PB(Pb__HelloRequest) request = NULL;
-    TRY(message_unpack(&pb__hello_request__descriptor, envelope->body, &request));
-    connection->link_token = request->link_token;
-    if (request->link_token)
-        close_predecessor(connection);
-    Pb__HelloResponse response = PB__HELLO_RESPONSE__INIT;
-    response.version = SONDE_VERSION;
-    response.instance = connection->server->instance;
-    response.client = connection->grant.name;
-    response.role = (char *)role_name(connection->grant.role);
-    response.zstd = request->zstd;
     SCOPED(buf) body = { 0 };
-    message_pack(&response.base, &body);
-    if (body.failed)
-        return sonde_error_no_memory();
+    bool zstd = false;
+    TRY(connection_hello(connection, envelope->body, &zstd, &body));
     send_envelope(connection, (struct envelope){ envelope->call_id, .body = buf_bytes(&body), .end = true }, NULL);
-    connection->zstd = request->zstd;
+    connection->zstd = zstd;
     return NULL;
 }
 
@@ -137,8 +102,9 @@ static struct sonde_error *begin_call(struct connection *connection, const struc
 {
     if (bytes_equal_string(envelope->method, "Hello"))
         return hello(connection, envelope);
-    if (connection->call_count >= MAX_CALLS)
-        return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "a connection can have at most %d calls open", MAX_CALLS);
+    if (connection->call_count >= CONNECTION_MAX_CALLS)
+        return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "a connection can have at most %d calls open",
+                                  CONNECTION_MAX_CALLS);
     struct frame_call *call = malloc(sizeof *call);
     if (!call)
         return sonde_error_no_memory();
@@ -175,9 +141,8 @@ static struct sonde_error *handle(struct connection *connection, const struct en
     return NULL;
 }
 
-size_t frames_receive(void *argument, struct bytes input)
+static size_t receive(struct connection *connection, struct bytes input)
 {
-    struct connection *connection = argument;
     struct frame_rules rules = { .limit = FRAME_MAX_REQUEST, .zstd = connection->zstd };
     struct envelope envelope;
     size_t size;
@@ -188,3 +153,24 @@ size_t frames_receive(void *argument, struct bytes input)
         connection_refuse(connection, err);
     return size;
 }
+
+// An error about the whole connection has the call id 0.
+static void refuse(struct connection *connection, const struct sonde_error *err)
+{
+    cancel_calls(connection);
+    send_envelope(connection, (struct envelope){ .end = true }, err);
+    link_finish(connection->link);
+}
+
+static void finish(struct connection *connection)
+{
+    link_finish(connection->link);
+}
+
+const struct protocol frames_protocol = {
+    .receive = receive,
+    .wake = wake,
+    .refuse = refuse,
+    .finish = finish,
+    .close = cancel_calls,
+};

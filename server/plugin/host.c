@@ -159,6 +159,11 @@ static bool host_has_system_grant(const struct sonde_host *host)
     return source_of(host)->grant.system;
 }
 
+static bool host_may_attach(const struct sonde_host *host)
+{
+    return !source_of(host)->grant.no_attach;
+}
+
 // From then on the loop reads the requests without the lock.
 static struct sonde_error *check_not_running_locked(const struct source *source, const char *call)
 {
@@ -234,4 +239,5 @@ const struct sonde_host host_functions = {
     .effective_config = host_effective_config,
     .convert_time = host_convert_time,
     .rescan = host_rescan,
+    .may_attach = host_may_attach,
 };

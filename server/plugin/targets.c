@@ -161,8 +161,9 @@ static struct sonde_error *refusal(const struct targets *targets, const struct s
                                   target->pid);
     return sonde_error_create(SONDE_PERMISSION_DENIED,
                               "process %d belongs to uid %u, whose processes '%s' may not profile; add that user to "
-                              "`users` in the server's config, or connect as an admin",
-                              target->pid, target->uid, targets->grant->name);
+                              "`%s` in the server's config, or connect as an admin",
+                              target->pid, target->uid, targets->grant->name,
+                              targets->grant->anonymous ? "plain_grpc { users }" : "users");
 }
 
 // Takes `process_fd` over.

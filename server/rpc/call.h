@@ -60,3 +60,6 @@ static inline void call_reply(struct call *call, const ProtobufCMessage *respons
 
 // Runs the named method.
 void call_dispatch(struct call *call, struct bytes method, struct bytes body);
+
+// Whether it answers with any number of messages, and not with exactly one.
+bool call_is_stream(const char *method);

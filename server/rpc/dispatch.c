@@ -8,12 +8,13 @@ static const struct method {
     const ProtobufCMessageDescriptor *request;
     enum role least_role;
     method_handler *handler;
+    bool is_stream;
 } methods[] = {
     { "AcknowledgeData", &pb__acknowledge_data_request__descriptor, ROLE_OPERATOR, acknowledge_data },
     { "CreateSession", &pb__create_session_request__descriptor, ROLE_OPERATOR, create_session },
     { "DescribeDevice", &pb__describe_device_request__descriptor, ROLE_VIEWER, describe_device },
     { "DestroySession", &pb__destroy_session_request__descriptor, ROLE_OPERATOR, destroy_session },
-    { "FetchData", &pb__fetch_data_request__descriptor, ROLE_OPERATOR, fetch_data },
+    { "FetchData", &pb__fetch_data_request__descriptor, ROLE_OPERATOR, fetch_data, true },
     { "GetCapabilities", &pb__get_capabilities_request__descriptor, ROLE_VIEWER, get_capabilities },
     { "KeepSession", &pb__keep_session_request__descriptor, ROLE_OPERATOR, keep_session },
     { "ListHistory", &pb__list_history_request__descriptor, ROLE_OPERATOR, list_history },
@@ -21,12 +22,12 @@ static const struct method {
     { "ListSessions", &pb__list_sessions_request__descriptor, ROLE_VIEWER, list_sessions },
     { "PauseSession", &pb__pause_session_request__descriptor, ROLE_OPERATOR, pause_session },
     { "ProbeDevice", &pb__probe_device_request__descriptor, ROLE_VIEWER, probe_device },
-    { "ReadRecording", &pb__read_recording_request__descriptor, ROLE_OPERATOR, read_recording },
+    { "ReadRecording", &pb__read_recording_request__descriptor, ROLE_OPERATOR, read_recording, true },
     { "RemoveRecording", &pb__remove_recording_request__descriptor, ROLE_OPERATOR, remove_recording },
     { "StartSession", &pb__start_session_request__descriptor, ROLE_OPERATOR, start_session },
     { "StopSession", &pb__stop_session_request__descriptor, ROLE_OPERATOR, stop_session },
-    { "SubscribeProfilerEvt", &pb__subscribe_profiler_evt_request__descriptor, ROLE_OPERATOR,
-      subscribe_profiler_events },
+    { "SubscribeProfilerEvt", &pb__subscribe_profiler_evt_request__descriptor, ROLE_OPERATOR, subscribe_profiler_events,
+      true },
 };
 
 static struct sonde_error *unknown_method(struct bytes name)
@@ -40,13 +41,30 @@ static struct sonde_error *unknown_method(struct bytes name)
                               wanted, nearest.best);
 }
 
+static const struct method *find_method(struct bytes name)
+{
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (bytes_equal_string(name, methods[i].name))
+            return &methods[i];
+    return NULL;
+}
+
+bool call_is_stream(const char *method)
+{
+    const struct method *found = find_method(bytes_of_string(method));
+    return found && found->is_stream;
+}
+
 static struct sonde_error *run(struct call *call, struct bytes name, struct bytes body)
 {
-    const struct method *method = methods;
-    while (method < methods + COUNT_OF(methods) && !bytes_equal_string(name, method->name))
-        method++;
-    if (method == methods + COUNT_OF(methods))
+    const struct method *method = find_method(name);
+    if (!method)
         return unknown_method(name);
+    if (call->caller->role < method->least_role && call->caller->anonymous)
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "the plain gRPC port has the role %s, and %s needs %s; see `plain_grpc { role }` in "
+                                  "the server's config",
+                                  role_name(call->caller->role), method->name, role_name(method->least_role));
     if (call->caller->role < method->least_role)
         return sonde_error_create(SONDE_PERMISSION_DENIED,
                                   "'%s' has the role %s, and %s needs %s; issue a certificate with '--role %s'",

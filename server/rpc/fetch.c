@@ -20,6 +20,7 @@ enum {
 // After a small batch, let more gather: a trickle then costs a thousand frames a second and not one per record.
 #define SMALL_BATCH (16 * KIB)
 #define GATHER_TIME NS_PER_MS
+#define MAX_OPENING (3 * MIB) // As for a record.
 
 struct fetch {
     struct session_watcher watcher;
@@ -74,6 +75,8 @@ static void pump(evutil_socket_t fd, short what, void *argument)
     if (!call_has_room(fetch->call) || evtimer_pending(fetch->again, NULL))
         return;
     bell_arm(&session->data_bell);
+    // A large opening and the largest record together would be more than the 4 MiB that gRPC clients take.
+    fetch->feed.strict_budget = fetch->response.size >= BATCH_SIZE;
     struct feed_result result = feed_read(&fetch->feed, BATCH_SIZE, &fetch->response);
     size_t size = fetch->response.size;
     bool wanted = result.plugin_data || !fetch->only_plugin_data || size >= SMALL_BATCH || fetch->response.failed;
@@ -151,6 +154,9 @@ static struct sonde_error *put_opening(const struct session *session, struct buf
     TRY(session_header(session, &header));
     feed_put_message(response, OPENING, RECORD_SESSION, &header->base);
     session_put_configs(session, OPENING, response);
+    if (response->size > MAX_OPENING)
+        return sonde_error_create(SONDE_RESOURCE_EXHAUSTED,
+                                  "the session's configs are too large for one response; fetch with `skip_opening`");
     return response->failed ? sonde_error_no_memory() : NULL;
 }
 

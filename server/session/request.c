@@ -69,6 +69,9 @@ static struct sonde_error *check_buffers(const Pb__CreateSessionRequest *request
 
 struct sonde_error *request_check_launch(const struct sessions *table, const struct grant *caller)
 {
+    if (caller->anonymous)
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "the plain gRPC port never launches commands; connect with a certificate");
     if (!policy_launch_account(table->policy))
         return sonde_error_create(SONDE_PERMISSION_DENIED,
                                   "this device does not launch commands; start its sonded with --allow-launch USER");

@@ -14,6 +14,12 @@ def pytest_addoption(parser):
     parser.addoption("--phase", choices=("parallel", "serial"), help="only the tests without, or with, the mark serial")
 
 
+def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker
+    if marked("both_doors") and not marked("frames_only") and "door" in metafunc.fixturenames:
+        metafunc.parametrize("door", ["frames", "grpc"])
+
+
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         phase = "serial" if item.get_closest_marker("serial") else "parallel"
@@ -42,11 +48,16 @@ def pki(tmp_path_factory):
 
 
 @pytest.fixture
-def start_server(pki):
+def door():
+    return "frames"
+
+
+@pytest.fixture
+def start_server(pki, door):
     """Makes Servers that end with the test. `pki=None` gives one without TCP."""
     with contextlib.ExitStack() as stack:
         def start(*flags, **options):
-            server = stack.enter_context(Server(*flags, **{"pki": pki, **options}))
+            server = stack.enter_context(Server(*flags, **{"pki": pki, "door": door, **options}))
             stack.callback(lambda: print(server.log))  # Shown if the test fails.
             return server
 

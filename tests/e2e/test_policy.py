@@ -10,6 +10,8 @@ from harness import Session, htrace, pb, plugin, records_of, refused, wait_until
 from harness.numbered import source
 from harness.programs import Process, is_running
 
+pytestmark = pytest.mark.both_doors
+
 
 def cpu_session(connection, pid):
     return Session(connection, plugin("cpu-plugin", interval=10), target={"pids": [pid]})
@@ -69,6 +71,7 @@ def test_the_config_says_whose_processes_a_client_may_profile(start_server, pki,
             cpu_session(server.connect(pki.issue_client("unlisted")), theirs.pid)
 
 
+@pytest.mark.frames_only
 def test_peer_credentials_decide_on_the_unix_socket(start_server, nobody):
     server = start_server("--allow-launch", "root")
     guest = server.connect_unix(nobody)

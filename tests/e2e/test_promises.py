@@ -92,6 +92,7 @@ def test_a_restarted_server_is_not_taken_for_the_old_one(server, tmp_path):
     namesake.start()
 
 
+@pytest.mark.both_doors
 def test_records_stay_until_acknowledged_also_after_stop(server):
     session = Session(server.connect(), source(rate=0, count=100))
     session.start()
@@ -114,6 +115,7 @@ def test_records_stay_until_acknowledged_also_after_stop(server):
         fetch(cursors=[{"source": "other"}])
 
 
+@pytest.mark.both_doors
 def test_a_new_reader_replaces_the_old(server):
     session = Session(server.connect(), source())
     session.start()
@@ -125,6 +127,7 @@ def test_a_new_reader_replaces_the_old(server):
         list(old)
 
 
+@pytest.mark.both_doors
 def test_after_ten_wraps_every_record_decodes_and_the_loss_is_exact(server):
     trace = unread(server, 3000, pages=16, size=256, names=100)
     found, account = numbers(trace.records, names=100), trace.accounts[NAME]
@@ -149,6 +152,7 @@ def test_a_full_store_of_definitions_starts_a_new_generation(server, policy):
     assert found[0] == 1 if policy == "FLATTEN" else found[-1] == 3000
 
 
+@pytest.mark.both_doors
 def test_a_live_reader_decodes_across_wraps_and_generations(server):
     session = Session(server.connect(), source(rate=0, count=20_000, names=0, name_size=300), pages=4)
     session.start()
@@ -159,6 +163,7 @@ def test_a_live_reader_decodes_across_wraps_and_generations(server):
     assert len(numbers(trace.records, names=0)) == 20_000 - trace.accounts[NAME].lost
 
 
+@pytest.mark.both_doors
 def test_a_silent_source_still_moves_its_watermark(server):
     session = Session(server.connect(), source(count=1))
     session.start()
@@ -180,6 +185,7 @@ def test_records_are_stamped_on_the_clock_that_was_asked_for(server):
     assert offsets == {(1, trace.header.clocks.monotonic - trace.header.clocks.boottime)}
 
 
+@pytest.mark.both_doors
 def test_a_host_that_stops_reading_costs_fixed_memory_and_counted_loss(server):
     with Proxy(server.address) as proxy:
         stuck = Session(server.connect(address=proxy.address), source(rate=0, count=30_000, size=4096), pages=256)
@@ -200,6 +206,7 @@ def test_a_host_that_stops_reading_costs_fixed_memory_and_counted_loss(server):
     assert found[-1] == 30_000 and 0 < trace.accounts[NAME].lost == 30_000 - len(found)
 
 
+@pytest.mark.both_doors
 def test_loss_at_the_source_and_oversized_records_are_counted(server):
     session = Session(server.connect(), plugin("faulty-plugin", interval=1, lose=5, oversized=True))
     session.start()

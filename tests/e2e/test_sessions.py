@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from harness import (PLUGIN_DIR, SONDED, Closed, Connection, Session, htrace, numbered, pb, plugin, records_of, refused,
+from harness import (PLUGIN_DIR, SONDED, Connection, Session, htrace, numbered, pb, plugin, records_of, refused,
                      wait_until)
 from harness.numbered import has_reached, numbers, source
 from harness.programs import PATIENCE, Process
 
-pytestmark = pytest.mark.threaded
+pytestmark = [pytest.mark.threaded, pytest.mark.both_doors]
 
 
 def started(connection, *plugins, **options):
@@ -41,9 +41,9 @@ def test_the_device_describes_itself_and_its_limits(start_server):
                                             buffer_bytes=64 << 20)
 
 
-@pytest.mark.parametrize("door", ["connect", "connect_unix"])
-def test_a_session_streams_from_start_to_stop(server, door):
-    session = started(getattr(server, door)(), source(rate=0, count=500), name="first")
+@pytest.mark.parametrize("connect", ["connect", "connect_unix"])
+def test_a_session_streams_from_start_to_stop(server, connect):
+    session = started(getattr(server, connect)(), source(rate=0, count=500), name="first")
     trace = htrace.Trace(session.collect(until=has_reached(500))).check_whole()
     assert numbers(trace.records) == list(range(1, 501))
     assert (trace.header.session_id, trace.header.name) == (1, "first")
@@ -101,10 +101,10 @@ def test_unknown_sessions_methods_and_bodies_fail_only_their_call(server):
     for method in ("StartSession", "FetchData", "StopSession", "DestroySession", "KeepSession", "SubscribeProfilerEvt"):
         with refused("NOT_FOUND", "no session 99"):
             connection.call(method, session_id=99)
-    for method, body, status, word in (("StartSesion", b"", 12, "StartSession"), ("KeepSession", b"\xff", 3, "Keep")):
-        connection.send(pb.Envelope(call_id=500, method=method, body=body))
-        answer = connection.receive()
-        assert (answer.call_id, answer.status, answer.end) == (500, status, True) and word in answer.error
+    with refused("UNIMPLEMENTED", "StartSession"):
+        connection.call_encoded("StartSesion", b"")
+    with refused("INVALID_ARGUMENT", "KeepSession"):
+        connection.call_encoded("KeepSession", b"\xff")
     assert Session(connection, source()).id == 1
 
 
@@ -210,6 +210,7 @@ def test_many_clients_run_many_sessions_of_one_plugin(server):
         assert sorted(sum(pool.map(client, range(8)), [])) == list(range(1, 33))
 
 
+@pytest.mark.frames_only
 def test_a_saturating_stream_does_not_starve_another_on_its_connection(server):
     connection = server.connect_unix()
     sessions = [started(connection, source(rate=0, size=1 << 20, paced=True), pages=1024) for _ in range(3)]
@@ -252,6 +253,7 @@ def random_request(chance, newest):
                     **(choices.get(method, {}) if chance.random() < 0.2 else {})}
 
 
+@pytest.mark.frames_only
 def test_calls_in_any_order_with_cancels_and_hang_ups_leave_nothing_behind(start_server):
     server = start_server("--allow-launch", str(os.geteuid()), config='timeouts { stop: "30ms" }')
     chance, steady = random.Random(4), server.connect_unix()
@@ -285,8 +287,7 @@ def test_sigterm_drains_streams_and_ends_them_cleanly(server):
     records += [record for response in stream for record in records_of(response)]
     assert numbers(htrace.Trace(records).check_whole().records) == list(range(1, 2001))
     assert stop_reason(records) == "the server was shut down"
-    with pytest.raises(Closed):
-        session.connection.receive()
+    session.connection.wait_for_hang_up()
     session.connection.close()
     assert server.process.wait(PATIENCE) == 0 and not server.socket.exists()
 

@@ -27,6 +27,9 @@ unit_tests = {
   'unwind': [stack_dep],
 }
 
+if nghttp2_dep.found()
+  unit_tests += {'grpc_wire': [server_dep]}
+endif
 if get_option('host_tools')
   unit_tests += {'importer': [analysis_dep]}
 endif

@@ -123,6 +123,9 @@ struct sonde_host {
 
     // Makes the next targets() look for followed names at once, and not only five times a second.
     void (*rescan)(const struct sonde_host *host);
+
+    // Whether the client may make a running target load a library.
+    bool (*may_attach)(const struct sonde_host *host);
 };
 
 #define SONDE_HOST_HAS(host, member) ((host)->size >= offsetof(struct sonde_host, member) + sizeof((host)->member))

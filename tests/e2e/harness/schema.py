@@ -1,4 +1,4 @@
-"""The messages of proto/schema, compiled by protoc: `pb.CpuConfig(pid=1)`, `pb.THREAD_RUNNING`."""
+"""The messages of Sonde's and gRPC's schemas, compiled by protoc: `pb.CpuConfig(pid=1)`, `pb.THREAD_RUNNING`."""
 import functools
 import subprocess
 import tempfile
@@ -9,23 +9,34 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from .programs import ROOT
 
 
-def _compile():
-    folder = ROOT / "proto/schema"
+def _compile(folder):
     with tempfile.NamedTemporaryFile() as out:
         subprocess.run(["protoc", f"--proto_path={folder}", f"--descriptor_set_out={out.name}", "--include_imports",
                         *sorted(folder.glob("*.proto"))], check=True)
         return descriptor_pb2.FileDescriptorSet.FromString(out.read()).file
 
 
-_pool = descriptor_pool.DescriptorPool()
-# Protobuf 4.22 replaced the factory with a function.
-_class_of = getattr(message_factory, "GetMessageClass", None) or message_factory.MessageFactory(_pool).GetPrototype
-pb = types.SimpleNamespace()
+def class_maker(pool):
+    """Protobuf 4.22 replaced the factory with a function."""
+    return getattr(message_factory, "GetMessageClass", None) or message_factory.MessageFactory(pool).GetPrototype
 
-for _file in _compile():
+
+_pool = descriptor_pool.DescriptorPool()
+_class_of = class_maker(_pool)
+pb = types.SimpleNamespace()
+_files = [*_compile(ROOT / "proto/schema"), *_compile(ROOT / "server/grpc/schema")]
+
+for _file in _files:
     _pool.Add(_file)
-    vars(pb).update({type_.name: _class_of(_pool.FindMessageTypeByName(type_.name)) for type_ in _file.message_type})
+    _types = _pool.FindFileByName(_file.name).message_types_by_name.values()
+    vars(pb).update({type_.name: _class_of(type_) for type_ in _types})
     vars(pb).update({value.name: value.number for enum in _file.enum_type for value in enum.value})
+
+
+def is_stream(name):
+    """Whether a method answers with a stream."""
+    methods = next(file.service[0].method for file in _files if file.name == "service.proto")
+    return next(method.server_streaming for method in methods if method.name == name)
 
 
 @functools.cache

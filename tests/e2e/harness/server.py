@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from .grpc_client import GrpcConnection
 from .programs import PATIENCE, PLUGIN_DIR, SONDED, spawn_options, wait_until
 from .wire import Connection, tls_context
 
@@ -14,16 +15,16 @@ class Server:
     """Starts sonded and waits until it is ready. Leaving the `with` block stops it, and it must then exit with 0.
 
     With a `pki` it listens on `listen` too. `config` is the text of --config, `user` a Nobody, `wrapper` a command to
-    put in front, and further options are subprocess.Popen's.
+    put in front, `door` what connect() speaks, and further options are subprocess.Popen's.
     """
 
     def __init__(self, *flags, pki=None, listen=("127.0.0.1:0",), config=None, plugin_dir=PLUGIN_DIR, user=None,
-                 wrapper=(), **options):
+                 wrapper=(), door="frames", **options):
         # Not under pytest's folder: a socket's path must be short, and other users must reach it.
         self.folder = Path(tempfile.mkdtemp(prefix="sonded-"))
         self.folder.chmod(0o755)
         self.socket, self.state, self.certs = self.folder / "socket", self.folder / "state", self.folder / "certs"
-        self.pki = pki
+        self.pki, self.door = pki, door
         self._connections = []
         reachable = user.reachable if user else Path
         self.argv = [*wrapper, reachable(SONDED), "--socket", self.socket, "--state", self.state, *flags]
@@ -67,6 +68,12 @@ class Server:
     def address(self):
         return self.addresses[0]
 
+    @property
+    def plain_address(self):
+        """That of --plain-grpc."""
+        host, port = re.search(r"plain gRPC .* at (\S+):(\d+)$", self.log, re.M).groups()
+        return host, int(port)
+
     def device_flags(self, certs=None, address=None):
         """What sends sonde here over TLS: as the admin unless `certs` says otherwise, and perhaps by way of a proxy."""
         host, port = address or self.address
@@ -75,8 +82,13 @@ class Server:
 
     def connect(self, certs=None, address=None, context=None):
         """A TLS connection, with the same defaults."""
+        if self.door == "grpc":
+            return self._keep(GrpcConnection(address or self.address, certs or self.pki.admin, self.pki.DEVICE_NAME))
         context = context or tls_context(certs or self.pki.admin)
         return self._keep(Connection.tls(address or self.address, self.pki.DEVICE_NAME, context))
+
+    def connect_plain(self, **options):
+        return self._keep(GrpcConnection(self.plain_address, **options))
 
     def connect_unix(self, user=None):
         return self._keep(user.connect(self.socket) if user else Connection.unix(self.socket))

@@ -166,7 +166,7 @@ class Connection:
     def send(self, envelope):
         self.send_bytes(frame(envelope.SerializeToString()))
 
-    def _read(self, size):
+    def read(self, size):
         while len(self._input) < size:
             try:
                 data = self.transport.recv(1 << 18)
@@ -182,10 +182,10 @@ class Connection:
 
     def receive(self):
         """The next envelope, whatever its call."""
-        flag, size = HEAD.unpack(self._read(HEAD.size))
+        flag, size = HEAD.unpack(self.read(HEAD.size))
         assert flag in (PLAIN, ZSTD), f"a frame has the flag {flag}"
         self.frames[flag] += 1
-        payload = self._read(size)
+        payload = self.read(size)
         return pb.Envelope.FromString(self._zstd.decompress(payload) if flag == ZSTD else payload)
 
     def dispatch(self):
@@ -197,14 +197,26 @@ class Connection:
         if envelope.end:
             del self._calls[envelope.call_id]
 
-    def start(self, method, request=None, /, **fields):
-        """Sends a request, given as a message or by its fields, and does not wait."""
-        request_type, response_type = method_types(method)
-        body = (request_type(**fields) if request is None else request).SerializeToString()
+    def wait_for_hang_up(self):
+        """Nothing else may come before it."""
+        with contextlib.suppress(Closed):
+            raise AssertionError(f"a frame came instead: {self.receive()}")
+
+    def _start(self, method, body, response_type):
         call = Call(self, next(self._ids), response_type)
         self._calls[call.id] = call
         self.send(pb.Envelope(call_id=call.id, method=method, body=body))
         return call
+
+    def call_encoded(self, method, body):
+        """For a request that must fail."""
+        self._start(method, body, None).next_envelope()
+
+    def start(self, method, request=None, /, **fields):
+        """Sends a request, given as a message or by its fields, and does not wait."""
+        request_type, response_type = method_types(method)
+        body = (request_type(**fields) if request is None else request).SerializeToString()
+        return self._start(method, body, response_type)
 
     def call(self, method, request=None, /, **fields):
         return self.start(method, request, **fields).result()
