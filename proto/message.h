@@ -27,6 +27,9 @@ static inline void message_cleanup(void *pointer)
 void message_pack(const ProtobufCMessage *message, struct buf *out);
 void message_put(struct buf *out, uint32_t field, const ProtobufCMessage *message);
 
+// Of one value in a generated struct, or in the array of a repeated field.
+size_t message_value_size(ProtobufCType type);
+
 static inline struct bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
     return (struct bytes){ binary.data, binary.len };

@@ -2,30 +2,11 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "proto/message.h"
 #include "proto/text_lexer.h"
 #include "proto/textproto.h"
 
 static void print_message(const ProtobufCMessage *message, int indent, struct buf *out);
-
-static size_t value_size(ProtobufCType type)
-{
-    switch (type) {
-    case PROTOBUF_C_TYPE_INT64:
-    case PROTOBUF_C_TYPE_SINT64:
-    case PROTOBUF_C_TYPE_SFIXED64:
-    case PROTOBUF_C_TYPE_UINT64:
-    case PROTOBUF_C_TYPE_FIXED64:
-    case PROTOBUF_C_TYPE_DOUBLE:
-        return sizeof(uint64_t);
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_MESSAGE:
-        return sizeof(void *);
-    case PROTOBUF_C_TYPE_BYTES:
-        return sizeof(ProtobufCBinaryData);
-    default:
-        return sizeof(uint32_t);
-    }
-}
 
 static bool is_default(ProtobufCType type, const void *value)
 {
@@ -33,7 +14,7 @@ static bool is_default(ProtobufCType type, const void *value)
         return !*(char *const *)value || !**(char *const *)value;
     if (type == PROTOBUF_C_TYPE_BYTES)
         return !((const ProtobufCBinaryData *)value)->len;
-    return memcmp(value, &(uint64_t){ 0 }, value_size(type)) == 0;
+    return memcmp(value, &(uint64_t){ 0 }, message_value_size(type)) == 0;
 }
 
 // With the fewest digits that read back as the same number.
@@ -120,7 +101,7 @@ static void print_message(const ProtobufCMessage *message, int indent, struct bu
         const void *quantifier = (const char *)message + field->quantifier_offset;
         if (field->label == PROTOBUF_C_LABEL_REPEATED) {
             for (size_t item = 0; item < *(const size_t *)quantifier; item++)
-                print_value(field, *(char *const *)member + item * value_size(field->type), indent, out);
+                print_value(field, *(char *const *)member + item * message_value_size(field->type), indent, out);
         } else if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF ? *(const uint32_t *)quantifier == field->id
                                                               : !is_default(field->type, member)) {
             print_value(field, member, indent, out);

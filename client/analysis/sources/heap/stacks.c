@@ -1,10 +1,9 @@
 #include "client/analysis/sources/heap/stacks.h"
 
-#include <elf.h>
 #include <inttypes.h>
 
+#include "client/analysis/sources/heap/symbol_table.h"
 #include "client/analysis/track/samples.h"
-#include "proto/native_hook.pb-c.h"
 
 // Members of NativeHookData, which also name the kinds of id.
 enum dictionary {
@@ -18,28 +17,11 @@ enum dictionary {
     BUILD_ID, // No member: a part of FILE_PATH.
 };
 
-// The top 24 bits of an address that is none.
-enum {
-    PSEUDO_SHIFT = 40,
-    PSEUDO_SIZE = 0xffffff,
-    PSEUDO_FRAME = 0xfffffe
-};
-
 // Compared by its bytes, so it has no padding.
 struct frame {
     uint64_t ip, offset, symbol_offset, vaddr;
     string_id symbol, file, build_id;
     uint32_t module_kind;
-};
-
-struct function {
-    uint64_t start, size;
-    uint32_t name; // In `str_table`.
-};
-
-struct library {
-    Pb__SymbolTable *table;
-    VEC(struct function) functions;
 };
 
 struct mapping {
@@ -55,7 +37,7 @@ struct heap_stacks {
     struct map callchains;           // From a hash of the frames.
     VEC(struct frame) frames, stack; // `stack` is the one being built, innermost first.
     VEC(struct heap_site) sites;     // By callchain_id.
-    VEC(struct library) libraries;
+    VEC(struct heap_symbol_table) libraries;
     VEC(struct mapping) mappings;
 };
 
@@ -128,7 +110,7 @@ static bool is_allocator(const struct trace *trace, const struct frame *frame)
 
 static row_id push_frame(struct trace *trace, row_id parent, const struct frame *frame)
 {
-    if (frame->ip >> PSEUDO_SHIFT == PSEUDO_SIZE)
+    if (frame->ip >> HEAP_PSEUDO_SHIFT == HEAP_PSEUDO_SIZE)
         return parent;
     struct code_module module = { frame->file, frame->build_id, frame->module_kind };
     struct code_location location = { frame->file ? stacks_add_module(trace, &module) : NO_ROW, frame->vaddr, frame->ip,
@@ -198,35 +180,24 @@ static struct frame frame_by_id(const struct heap_stacks *stacks, int32_t pid, u
     return index < stacks->frames.count ? stacks->frames.items[index] : (struct frame){ 0 };
 }
 
-static void name_frame(struct trace *trace, const struct library *library, struct frame *frame)
+static void name_frame(struct trace *trace, const struct heap_symbol_table *library, struct frame *frame)
 {
-    const Pb__SymbolTable *table = library->table;
-    frame->vaddr += table->text_exec_vaddr - table->text_exec_vaddr_file_offset;
-    size_t low = 0;
-    for (size_t high = library->functions.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (library->functions.items[middle].start <= frame->vaddr)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct function *function = low ? &library->functions.items[low - 1] : NULL;
-    if (!function || frame->vaddr - function->start > function->size)
+    struct heap_symbol symbol = heap_symbol_table_find(library, frame->vaddr);
+    frame->vaddr = symbol.address;
+    if (!symbol.start)
         return;
-    const uint8_t *name = table->str_table.data + function->name;
-    frame->symbol =
-        trace_intern(trace, (struct bytes){ name, strnlen((const char *)name, table->str_table.len - function->name) });
-    frame->offset = function->start;
-    frame->symbol_offset = frame->vaddr - function->start;
+    frame->symbol = trace_intern(trace, symbol.name);
+    frame->offset = symbol.start;
+    frame->symbol_offset = symbol.address - symbol.start;
 }
 
 static struct frame frame_by_address(struct heap_stacks *stacks, int32_t pid, uint64_t ip)
 {
-    uint64_t low_bits = ip & ((UINT64_C(1) << PSEUDO_SHIFT) - 1);
-    if (ip >> PSEUDO_SHIFT == PSEUDO_FRAME)
+    uint64_t low_bits = ip & ((UINT64_C(1) << HEAP_PSEUDO_SHIFT) - 1);
+    if (ip >> HEAP_PSEUDO_SHIFT == HEAP_PSEUDO_FRAME)
         return frame_by_id(stacks, pid, low_bits);
     struct frame frame = { .ip = ip };
-    if (ip >> PSEUDO_SHIFT == PSEUDO_SIZE)
+    if (ip >> HEAP_PSEUDO_SHIFT == HEAP_PSEUDO_SIZE)
         frame.symbol = trace_intern_format(stacks->trace, "alloc size(%" PRIu64 " bytes)", low_bits);
     // The newest mapping of an address is the one in force.
     for (size_t i = stacks->mappings.count; i--;) {
@@ -258,42 +229,14 @@ static bool define_stack(struct heap_stacks *stacks, struct bytes encoded)
     return true;
 }
 
-static struct function read_function(const uint8_t *entry, size_t size)
-{
-    union {
-        Elf32_Sym narrow;
-        Elf64_Sym wide;
-    } symbol = { 0 };
-    memcpy(&symbol, entry, size);
-    if (size == sizeof symbol.wide && ELF64_ST_TYPE(symbol.wide.st_info) == STT_FUNC)
-        return (struct function){ symbol.wide.st_value, symbol.wide.st_size, symbol.wide.st_name };
-    if (size == sizeof symbol.narrow && ELF32_ST_TYPE(symbol.narrow.st_info) == STT_FUNC)
-        return (struct function){ symbol.narrow.st_value, symbol.narrow.st_size, symbol.narrow.st_name };
-    return (struct function){ 0 };
-}
-
-static int compare_functions(const void *left, const void *right)
-{
-    const struct function *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
-}
-
 static bool define_library(struct heap_stacks *stacks, struct bytes encoded)
 {
-    struct library *library = vec_add(&stacks->libraries);
+    struct heap_symbol_table *library = vec_add(&stacks->libraries);
     stacks->trace->failed |= !library;
-    if (!library || !payload_unpack(stacks->trace, encoded, &pb__symbol_table__descriptor, &library->table))
+    if (!library || !payload_unpack(stacks->trace, encoded, &pb__symbol_table__descriptor, &library->message))
         return false;
-    const Pb__SymbolTable *table = library->table;
-    size_t size = table->sym_entry_size;
-    for (size_t at = 0; (size == sizeof(Elf32_Sym) || size == sizeof(Elf64_Sym)) && table->sym_table.len - at >= size;
-         at += size) {
-        struct function function = read_function(table->sym_table.data + at, size);
-        if (function.start && function.name < table->str_table.len)
-            stacks->trace->failed |= !vec_push(&library->functions, function);
-    }
-    vec_sort(&library->functions, compare_functions);
-    put(stacks, SYMBOL_TABLE, table->pid, table->file_path_id, stacks->libraries.count - 1);
+    stacks->trace->failed |= !heap_symbol_table_index(library);
+    put(stacks, SYMBOL_TABLE, library->message->pid, library->message->file_path_id, stacks->libraries.count - 1);
     return true;
 }
 
@@ -342,10 +285,8 @@ static void stacks_init(void *state, struct trace *trace)
 static void stacks_deinit(void *state)
 {
     struct heap_stacks *stacks = state;
-    VEC_EACH(library, &stacks->libraries) {
-        message_destroy(library->table);
-        vec_deinit(&library->functions);
-    }
+    VEC_EACH(library, &stacks->libraries)
+        heap_symbol_table_deinit(library);
     vec_deinit(&stacks->libraries);
     vec_deinit(&stacks->mappings);
     vec_deinit(&stacks->sites);
