@@ -34,6 +34,13 @@ struct sonde_error *file_read(int dir_fd, const char *path, size_t limit, struct
     return file_read_fd(fd, path, limit, out);
 }
 
+int file_reopen(int found_fd)
+{
+    char name[32];
+    snprintf(name, sizeof name, "/proc/self/fd/%d", found_fd);
+    return open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 bool file_write_all(int fd, const void *data, size_t size)
 {
     for (const uint8_t *next = data; size;) {

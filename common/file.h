@@ -12,6 +12,9 @@ struct sonde_error *file_read(int dir_fd, const char *path, size_t limit, struct
 // The same for the rest of an open file; `name` is for errors.
 struct sonde_error *file_read_fd(int fd, const char *name, size_t limit, struct buf *out);
 
+// Opens for reading what an O_PATH descriptor has found, without ever waiting. Like open(), it gives -1 and errno.
+int file_reopen(int found_fd);
+
 // Retries short and interrupted writes, and waits on a non-blocking descriptor. False, with errno, on failure.
 bool file_write_all(int fd, const void *data, size_t size);
 

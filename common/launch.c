@@ -96,7 +96,8 @@ static bool set_up(const struct launch_options *options, int gate_fd)
             signal(signal_number, SIG_DFL);
     }
     if (!options->stdio)
-        return true;
+        return !options->output ||
+               (dup2(options->output[0], STDOUT_FILENO) >= 0 && dup2(options->output[1], STDERR_FILENO) >= 0);
     for (int fd = 0; fd < 3; fd++)
         if (dup2(options->stdio[fd], fd) < 0)
             return false;

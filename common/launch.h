@@ -32,6 +32,7 @@ struct launch_options {
     // With `stdio` the command is a daemon's child: it gets these three descriptors and no others, a session of its
     // own, and default signal handling. Without, it inherits everything as from a shell.
     const int *stdio;
+    const int *output;               // Without `stdio`: its stdout and stderr. NULL: ours.
     const struct rlimit *open_files; // NULL: ours.
 };
 

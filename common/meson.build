@@ -8,6 +8,7 @@ common_lib = static_library(
   'launch.c',
   'log.c',
   'map.c',
+  'output_copy.c',
   'procfs.c',
   'text.c',
   'thread.c',

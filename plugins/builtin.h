@@ -10,12 +10,14 @@ extern const struct sonde_plugin ftrace_plugin;
 extern const struct sonde_plugin heap_plugin;
 extern const struct sonde_plugin hidump_plugin;
 extern const struct sonde_plugin hiperf_plugin;
+extern const struct sonde_plugin log_plugin;
 extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;
 extern const struct sonde_plugin perf_plugin;
 extern const struct sonde_plugin probe_plugin;
 extern const struct sonde_plugin process_plugin;
 extern const struct sonde_plugin sections_plugin;
+extern const struct sonde_plugin sysevent_plugin;
 extern const struct sonde_plugin watch_plugin;
 
 // Ends with NULL.

@@ -4,6 +4,8 @@ schemas = [
   'diskio',
   'ftrace',
   'hidump',
+  'hilog',
+  'hisysevent',
   'memory',
   'native_hook',
   'network',

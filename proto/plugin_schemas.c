@@ -7,6 +7,8 @@
 #include "proto/diskio.pb-c.h"
 #include "proto/ftrace.pb-c.h"
 #include "proto/hidump.pb-c.h"
+#include "proto/hilog.pb-c.h"
+#include "proto/hisysevent.pb-c.h"
 #include "proto/memory.pb-c.h"
 #include "proto/native_hook.pb-c.h"
 #include "proto/network.pb-c.h"
@@ -27,6 +29,8 @@ static const struct plugin_schema {
     { "hidump-plugin", &pb__hidump_config__descriptor, &pb__hidump_info__descriptor },
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor, &pb__perf_record__descriptor },
     { "ftrace-plugin", &pb__trace_plugin_config__descriptor, &pb__trace_plugin_result__descriptor },
+    { "hilog-plugin", &pb__hilog_config__descriptor, &pb__hilog_info__descriptor },
+    { "hisysevent-plugin", &pb__hisysevent_config__descriptor, &pb__hisysevent_info__descriptor },
     { "memory-plugin", &pb__memory_config__descriptor, &pb__memory_data__descriptor },
     { "nativehook", &pb__native_hook_config__descriptor, &pb__batch_native_hook_data__descriptor },
     { "network-plugin", &pb__network_config__descriptor, &pb__network_datas__descriptor },

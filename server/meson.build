@@ -15,6 +15,7 @@ server_lib = static_library(
   'net/listener.c',
   'net/trust.c',
   'plugin/host.c',
+  'plugin/log_files.c',
   'plugin/registry.c',
   'plugin/source.c',
   'plugin/targets.c',

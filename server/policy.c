@@ -14,6 +14,7 @@ struct policy {
     VEC(struct grant) clients; // Per `client` entry, on top of that.
     struct grant plain_grpc;
     struct launch_account launch;
+    const struct settings *settings;
 };
 
 bool grant_covers_user(const struct grant *grant, uid_t uid)
@@ -166,6 +167,11 @@ struct sonde_error *policy_create(const struct settings *settings, struct policy
     if (!policy)
         return sonde_error_no_memory();
     const Pb__ServerConfig *file = settings->file;
+    policy->settings = settings;
+    for (size_t i = 0; i < file->n_log_files; i++)
+        if (*file->log_files[i] != '/')
+            return sonde_error_create(SONDE_INVALID_ARGUMENT, "the config's `log_files`: '%s' must start with a slash",
+                                      file->log_files[i]);
     TRY(sonde_error_wrap(add_users(&policy->operators, file->users, file->n_users), "the config's `users`"));
     // A server without privileges was started to profile its own user.
     if (geteuid() != 0 && !file->n_users)
@@ -194,8 +200,12 @@ void policy_destroy(struct policy *policy)
     free(policy);
 }
 
-static struct grant with_role_rights(struct grant grant)
+static struct grant with_role_rights(const struct policy *policy, struct grant grant)
 {
+    if (!grant.guest) {
+        grant.log_files = policy->settings->file->log_files;
+        grant.log_file_count = policy->settings->file->n_log_files;
+    }
     if (grant.role == ROLE_ADMIN)
         grant.system = grant.any_user = true;
     return grant;
@@ -213,7 +223,7 @@ struct sonde_error *policy_grant_certificate(const struct policy *policy, const 
             SONDE_UNAUTHENTICATED,
             "the certificate '%s' lacks a client's name or role; make one with 'sonde certs client'", name);
     snprintf(grant.name, sizeof grant.name, "%s", name);
-    *ret = with_role_rights(grant);
+    *ret = with_role_rights(policy, grant);
     return NULL;
 }
 
@@ -221,7 +231,11 @@ struct grant policy_grant_local(const struct policy *policy, uid_t uid)
 {
     struct grant grant = local_grant(uid);
     const struct grant *client = find_client(policy, grant.name);
-    return with_role_rights(client ? *client : grant);
+    grant = with_role_rights(policy, client ? *client : grant);
+    // A server that a user has started for themselves has no config to list files in.
+    bool is_private = policy->settings->stdio || (policy->launch.name && policy->launch.user.uid == uid);
+    grant.any_log_file = is_private && uid == geteuid() && !grant.log_file_count;
+    return grant;
 }
 
 const struct grant *policy_grant_plain_grpc(const struct policy *policy)

@@ -23,6 +23,9 @@ struct grant {
     bool any_user;
     uid_t users[GRANT_MAX_USERS];
     size_t user_count;
+    bool any_log_file;      // It is the server's own user, and could read them without the server.
+    char *const *log_files; // Patterns. They are the settings'.
+    size_t log_file_count;
 };
 
 bool grant_covers_user(const struct grant *grant, uid_t uid);

@@ -30,6 +30,7 @@
     X(hidump) \
     X(irq) \
     X(kernel_events) \
+    X(log) \
     X(markers) \
     X(memory) \
     X(native_hook) \
@@ -41,6 +42,7 @@
     X(sched) \
     X(session) \
     X(syscalls) \
+    X(sysevents) \
     X(timing) \
     X(tracepoints)
 // clang-format on

@@ -52,6 +52,8 @@ static const struct shown_table {
     { "network", { "ts", "dur", "rx_speed", "tx_speed" } },
     { "journal", { "ts", "source", "text" } },
     { "command_output", { "ts", "text" } },
+    { "log", { "ts", "context", "tag", "level", "pid" } },
+    { "hisys_all_event", { "ts", "domain", "event_name", "pid", "process", "info" } },
     { "data_loss", { "ts", "dur", "source", "cpu", "events", "reason" } },
 };
 

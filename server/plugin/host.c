@@ -1,10 +1,12 @@
 // The host table of plugin.h.
 #include <stdio.h>
 
+#include "common/output_copy.h"
 #include "common/units.h"
 #include "proto/message.h"
 #include "proto/record.h"
 #include "server/buffer/journal.h"
+#include "server/plugin/log_files.h"
 #include "server/plugin/source_internal.h"
 
 enum {
@@ -218,6 +220,32 @@ static uint64_t host_convert_time(const struct sonde_host *host, uint64_t time, 
     return time + (uint64_t)timebase_offset(&source->timebase, clock);
 }
 
+// The list belongs to the server, which an abandoned instance may outlive.
+static bool may_follow(struct source *source, const char *path)
+{
+    HOLD(&source->lock);
+    return !source->abandoned && (source->grant.any_log_file || log_file_is_listed(&source->grant, path));
+}
+
+static int host_open_log(const struct sonde_host *host, const char *path, int *fd)
+{
+    struct source *source = source_of(host);
+    if (!may_follow(source, path))
+        return host_fail(host, SONDE_PERMISSION_DENIED,
+                         "%.300s is not among the `log_files` of the server's config; add its whole, plain path there",
+                         path);
+    return source_set_reason(source, log_file_open(path, source->grant.any_log_file, fd));
+}
+
+_Static_assert(sizeof(struct output_chunk) == sizeof(struct sonde_output_chunk) &&
+                   OUTPUT_GAP_MID_LINE == SONDE_OUTPUT_GAP_MID_LINE,
+               "common/ may not include plugin.h, and so repeats it");
+
+static int host_command_output(const struct sonde_host *host)
+{
+    return source_of(host)->output_fd;
+}
+
 const struct sonde_host host_functions = {
     .size = sizeof(struct sonde_host),
     .emit = host_emit,
@@ -240,4 +268,6 @@ const struct sonde_host host_functions = {
     .convert_time = host_convert_time,
     .rescan = host_rescan,
     .may_attach = host_may_attach,
+    .open_log = host_open_log,
+    .command_output = host_command_output,
 };

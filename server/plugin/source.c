@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/timerfd.h>
 
 #include "proto/message.h"
@@ -15,6 +16,7 @@ static void source_free(struct source *source)
     sonde_error_destroy(source->error);
     sonde_error_destroy(source->reason);
     close_fd(&source->timer_fd);
+    close_fd(&source->output_fd);
     vec_deinit(&source->polled);
     bell_deinit(&source->wake);
     free(source->root);
@@ -226,6 +228,8 @@ static struct sonde_error *set_up(struct source *source, const struct source_opt
     source->timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK);
     if (source->timer_fd < 0)
         return sonde_error_errno("create a timer");
+    if (options->output_fd && (source->output_fd = fcntl(*options->output_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return sonde_error_errno("share the command's output");
     return thread_start(source->plugin.name, run_thread, source, &source->thread);
 }
 
@@ -240,6 +244,7 @@ struct sonde_error *source_create(const struct source_options *options, struct s
         .launched_pid = options->launched_pid,
         .grant = *options->grant,
         .timer_fd = -1,
+        .output_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .outlets = options->outlets,
         .timebase = timebase_freeze(),

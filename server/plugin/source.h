@@ -22,6 +22,7 @@ struct source_options {
     const Pb__ProfilerPluginConfig *config; // NULL to run the plugin's probe and nothing else.
     const Pb__SessionTarget *target;        // May be NULL.
     pid_t launched_pid;
+    const int *output_fd; // The pipe for command_output(). May be NULL.
     const struct grant *grant;
     const char *root;
     struct source_outlets outlets;

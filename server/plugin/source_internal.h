@@ -14,6 +14,7 @@ struct source {
     pid_t launched_pid;
     struct grant grant;
     char *root;
+    int output_fd;
     pthread_t thread;
     struct bell wake; // Rung with each of the requests below.
 

@@ -1,14 +1,16 @@
 #include "server/session/command.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "common/file.h"
 #include "common/loop.h"
+#include "common/output_copy.h"
 #include "proto/command_exit.h"
 #include "proto/pb.h"
 #include "server/buffer/journal.h"
@@ -41,6 +43,7 @@ struct command {
     int lifeline;       // Closing it tells the drainer to take the pipes over.
     struct event *readable[STREAMS], *gate, *child_signal, *kill_timer;
     struct buf record;
+    struct output_copy copy;
 };
 
 // False once there is nothing more to read for now.
@@ -52,6 +55,7 @@ static bool forward_output(struct command *command, int stream)
         event_del(command->readable[stream]);
     if (size <= 0)
         return false;
+    output_copy_write(&command->copy, stream + STDOUT_FILENO, (struct bytes){ data, (size_t)size });
     buf_clear(&command->record);
     pb_put_uint(&command->record, OUTPUT_FIELD_FD, (uint64_t)stream + STDOUT_FILENO);
     pb_put_bytes(&command->record, OUTPUT_FIELD_DATA, data, (size_t)size);
@@ -60,6 +64,13 @@ static bool forward_output(struct command *command, int stream)
     else
         outbox_emit(command->options.output, buf_bytes(&command->record), (uint32_t)size, false);
     return true;
+}
+
+static void forward_rest(struct command *command)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        for (int reads = 0; reads < LAST_READS && command->pipes[stream] >= 0 && forward_output(command, stream);)
+            reads++;
 }
 
 static void on_output(evutil_socket_t fd, short what, void *argument)
@@ -73,8 +84,10 @@ static void check_exit(evutil_socket_t fd, short what, void *argument)
     struct command *command = argument;
     if (command->state == COMMAND_RUNNING &&
         waitid(P_PID, (id_t)command->launch.pid, &command->exit, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-        command->exit.si_pid && command->exit.si_code != CLD_TRAPPED) // A plugin may trace its first steps.
+        command->exit.si_pid && command->exit.si_code != CLD_TRAPPED) { // A plugin may trace its first steps.
+        forward_rest(command);                                          // Before the plugins stop.
         command->state = COMMAND_EXITED;
+    }
     event_active(command->options.changed, 0, 0);
 }
 
@@ -213,6 +226,8 @@ static struct sonde_error *hold(struct command *command)
     TRY(open_stream(command, 0, &out));
     TRY(open_stream(command, 1, &err));
     TRY(start_drainer(command));
+    if (!output_copy_open(&command->copy, command->options.output_copy))
+        return sonde_error_errno("create a pipe");
     const struct launch_account *account = command->options.account;
     struct launch_options options = {
         .argv = command->argv.items,
@@ -230,7 +245,9 @@ struct sonde_error *command_create(const struct command_options *options, struct
     AUTO(command) command = malloc(sizeof *command);
     if (!command)
         return sonde_error_no_memory();
-    *command = (struct command){ .options = *options, .launch.gate_fd = -1, .pipes = { -1, -1 }, .lifeline = -1 };
+    *command = (struct command){
+        .options = *options, .launch.gate_fd = -1, .pipes = { -1, -1 }, .lifeline = -1, .copy.fd = -1
+    };
     struct event_base *base = event_get_base(options->changed);
     command->child_signal = evsignal_new(base, SIGCHLD, check_exit, command);
     command->kill_timer = evtimer_new(base, on_grace_over, command);
@@ -260,9 +277,9 @@ void command_destroy(struct command *command)
         return;
     if (command->launch.pid)
         reap(command);
+    forward_rest(command);
+    close_fd(&command->copy.fd);
     for (int stream = 0; stream < STREAMS; stream++) {
-        for (int reads = 0; reads < LAST_READS && command->pipes[stream] >= 0 && forward_output(command, stream);)
-            reads++;
         event_destroy(command->readable[stream]);
         close_fd(&command->pipes[stream]);
     }
@@ -279,6 +296,20 @@ void command_destroy(struct command *command)
     sonde_error_destroy(command->error);
     free(command->cwd);
     free(command);
+}
+
+struct sonde_error *command_open_held_output(const Pb__SessionTarget *target, const struct grant *grant, int *ret)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", target->held_pid, target->held_output_fd);
+    AUTO_FD found = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    // A local client's first user is itself.
+    if (found < 0 || fstat(found, &status) < 0 || !S_ISFIFO(status.st_mode) || status.st_uid != grant->users[0] ||
+        (*ret = file_reopen(found)) < 0)
+        return sonde_error_create(SONDE_PERMISSION_DENIED,
+                                  "the command's output is not in a pipe of this client's that the server can open");
+    return NULL;
 }
 
 enum command_state command_state(const struct command *command)

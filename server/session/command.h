@@ -16,6 +16,7 @@ struct command_options {
     const struct launch_account *account;
     const struct rlimit *open_files;
     struct outbox *output;
+    int *output_copy;      // Gets the read end of a pipe with a copy of it.
     struct event *changed; // Activated when command_state() may have changed.
 };
 
@@ -24,6 +25,9 @@ struct sonde_error *command_create(const struct command_options *options, struct
 // Sends the rest of the output, and kills and reaps the process if it is still there.
 void command_destroy(struct command *command);
 DEFINE_AUTO(command)
+
+// The same pipe for a command that a local client holds. It must be that client's own.
+struct sonde_error *command_open_held_output(const Pb__SessionTarget *target, const struct grant *grant, int *ret);
 
 enum command_state {
     COMMAND_HELD,

@@ -77,6 +77,7 @@ static struct sonde_error *create_instance(struct session *session, struct sessi
         .config = slot->config,
         .target = session->request->target,
         .launched_pid = session->command ? command_pid(session->command) : 0,
+        .output_fd = session->output_copy >= 0 ? &session->output_copy : NULL,
         .grant = &session->grant,
         .root = session->table->settings->root,
         .outlets = { slot->outbox, session->journal, &session->state_bell },
@@ -98,9 +99,13 @@ static struct sonde_error *create_instances(struct session *session)
             .account = policy_launch_account(table->policy),
             .open_files = &table->open_files,
             .output = session->output,
+            .output_copy = &session->output_copy,
             .changed = session->step,
         };
+        close_fd(&session->output_copy);
         TRY(command_create(&options, &session->command));
+    } else if (target && target->held_pid && target->held_output_fd && session->output_copy < 0) {
+        TRY(command_open_held_output(target, &session->grant, &session->output_copy));
     }
     VEC_EACH(slot, &session->slots) {
         if (slot->skipped)

@@ -81,6 +81,7 @@ struct sonde_error *session_create(struct sessions *table, const struct grant *g
     *session = (struct session){
         .table = table,
         .grant = *grant,
+        .output_copy = -1,
         .buffer_bytes = request_buffer_bytes(table, request),
     };
     LIST_INSERT_HEAD(&table->all, session, link);
@@ -126,6 +127,7 @@ void session_destroy(struct session *session)
     vec_deinit(&session->slots);
     command_destroy(session->command);
     exit_watch_destroy(session->exit_watch);
+    close_fd(&session->output_copy);
     outbox_destroy(session->output);
     outbox_destroy(session->journal);
     struct event *events[] = {

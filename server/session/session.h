@@ -85,6 +85,7 @@ struct session {
     bool stopped_early;
     struct timebase timebase; // Of the first run.
     struct command *command;
+    int output_copy; // A pipe with a copy of the command's output, or -1.
     struct exit_watch *exit_watch;
     struct recorder *recorder;
     VEC(Pb__LaunchVariable *) variables; // What the plugins want in the command's environment.

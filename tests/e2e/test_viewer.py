@@ -427,3 +427,15 @@ def test_a_long_live_run_keeps_a_window(page, tmp_path):
 def test_a_live_view_that_cannot_begin_fails_as_record_does(tmp_path):
     result = sonde("view", "--no-browser", "-c", "-", "-o", tmp_path / "out", input=config_text(NAME), status=2)
     assert NAME in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_log_lines_and_system_events_have_tracks(page, show, tmp_path):
+    trace = tmp_path / "t.htrace"
+    sonde("record", "--log-skip", "kernel", "--sysevent-name", "process_exit", "-o", trace, "--", "sh", "-c",
+          "echo '<b>hello' >&2; exit 7", status=5)
+    show(trace)
+    for track, table, text in (("Log: stderr", "log", "<b>hello"),
+                               ("Events: PROCESS", "hisys_all_event", "exited with status 7")):
+        [[time]] = query(trace, f"SELECT ts - start_ts FROM {table}, trace_range")
+        page.mouse(TIMELINE, page.point(track, 0, time), click=False)
+        assert text in page.text(".tooltip")

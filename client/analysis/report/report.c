@@ -15,6 +15,8 @@
     X(sequence) \
     X(watch) \
     X(frames) \
+    X(sysevents) \
+    X(log) \
     X(sched) \
     X(why) \
     X(syscalls) \

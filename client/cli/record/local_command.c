@@ -4,10 +4,20 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
+#include "proto/hilog.pb-c.h"
 
 #define TERMINATION_TIME (2 * NS_PER_S)
 
-struct sonde_error *local_command_hold(struct local_command *command, char **argv, const struct plan *plan)
+static bool logs_output(const struct plan *plan)
+{
+    const Pb__ProfilerPluginConfig *plugin = plan_find_plugin(plan, "hilog-plugin");
+    AUTO_PB(Pb__HilogConfig) config = NULL;
+    AUTO(sonde_error) err =
+        plugin ? message_unpack(&pb__hilog_config__descriptor, bytes_of_binary(plugin->config_data), &config) : NULL;
+    return config && !config->no_output;
+}
+
+struct sonde_error *local_command_hold(struct local_command *command, char **argv, struct plan *plan)
 {
     command->argv = argv;
     for (char **variable = environ; *variable; variable++)
@@ -21,7 +31,14 @@ struct sonde_error *local_command_hold(struct local_command *command, char **arg
         .environment = &command->environment,
         .cwd = (const char *)plan->launch.cwd.data,
     };
-    return launch_hold(&options, &command->launch);
+    if (logs_output(plan)) {
+        TRY(output_tee_open(&command->tee));
+        options.output = command->tee.output;
+        plan->target.held_output_fd = command->tee.copy;
+    }
+    struct sonde_error *err = launch_hold(&options, &command->launch);
+    output_tee_hand_over(&command->tee);
+    return err;
 }
 
 void local_command_deinit(struct local_command *command)
@@ -34,6 +51,7 @@ void local_command_deinit(struct local_command *command)
             ;
         launch_deinit(&command->launch);
     }
+    output_tee_deinit(&command->tee);
     environment_deinit(&command->environment);
 }
 
@@ -55,6 +73,7 @@ static bool check_exit(struct local_command *command, int flags, bool terminated
     if (command->running && !command->exited &&
         waitid(P_PID, (id_t)command->launch.pid, &info, WEXITED | WNOWAIT | flags) == 0 && info.si_pid) {
         command->exited = true;
+        output_tee_catch_up(&command->tee);
         command_exit_init(&command->exit, command->argv[0], &info, terminated);
     }
     return command->exited;

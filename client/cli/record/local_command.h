@@ -1,6 +1,7 @@
 // The command of a recording on this machine. We fork it ourselves, so it runs as it would under `time`.
 #pragma once
 
+#include "client/cli/record/output_tee.h"
 #include "client/cli/record/plan.h"
 #include "common/launch.h"
 #include "proto/command_exit.h"
@@ -9,12 +10,14 @@ struct local_command {
     char **argv;
     struct environment environment;
     struct launch launch; // `launch.pid` is 0 without a command.
+    struct output_tee tee;
     bool running, exited;
     struct command_exit exit;
 };
 
-// Forks it and holds it before exec, with the plan's folder and variables.
-struct sonde_error *local_command_hold(struct local_command *command, char **argv, const struct plan *plan);
+// Forks it and holds it before exec, with the plan's folder and variables. If the plan logs its output, the plan's
+// target learns where that is.
+struct sonde_error *local_command_hold(struct local_command *command, char **argv, struct plan *plan);
 
 // Ends it if it is still there, and reaps it.
 void local_command_deinit(struct local_command *command);

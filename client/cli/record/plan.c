@@ -74,12 +74,19 @@ static Pb__ProfilerPluginConfig *plugin_at(const struct plan *plan, size_t index
     return index < in_file ? plan->from_file->plugin_configs[index] : plan->added.items[index - in_file];
 }
 
-struct sonde_error *plan_add_plugin(struct plan *plan, const char *name, uint64_t interval,
-                                    const ProtobufCMessage *config)
+const Pb__ProfilerPluginConfig *plan_find_plugin(const struct plan *plan, const char *name)
 {
     for (size_t i = 0; i < plan_plugin_count(plan); i++)
         if (strcmp(plugin_at(plan, i)->name, name) == 0)
-            return NULL;
+            return plugin_at(plan, i);
+    return NULL;
+}
+
+struct sonde_error *plan_add_plugin(struct plan *plan, const char *name, uint64_t interval,
+                                    const ProtobufCMessage *config)
+{
+    if (plan_find_plugin(plan, name))
+        return NULL;
     SCOPED(buf) data = { 0 };
     message_pack(config, &data);
     if (data.failed || !vec_reserve(&plan->added, 1))

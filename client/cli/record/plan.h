@@ -31,6 +31,7 @@ void plan_use_file(struct plan *plan, Pb__CreateSessionRequest *request);
 bool plan_has_target(const struct plan *plan);
 
 size_t plan_plugin_count(const struct plan *plan);
+const Pb__ProfilerPluginConfig *plan_find_plugin(const struct plan *plan, const char *name); // NULL if it has none.
 
 // "KEY=value"
 struct sonde_error *plan_add_label(struct plan *plan, const char *text);

@@ -6,8 +6,10 @@ extern const struct source_family cpu_family;
 extern const struct source_family frames_family;
 extern const struct source_family ftrace_family;
 extern const struct source_family heap_family;
+extern const struct source_family log_family;
 extern const struct source_family probe_family;
 extern const struct source_family stats_family;
+extern const struct source_family sysevents_family;
 extern const struct source_family timing_family;
 
 static const struct source_family *const families[] = {
@@ -19,6 +21,8 @@ static const struct source_family *const families[] = {
     &timing_family,
     &probe_family,
     &frames_family,
+    &sysevents_family,
+    &log_family,
     // clang-format on
 };
 

@@ -47,6 +47,18 @@ struct sonde_target {
     bool held;           // That command has not reached exec yet, so its name and memory are not its own.
 };
 
+// A piece of what the session's command wrote. `size` bytes follow, fewer than PIPE_BUF.
+struct sonde_output_chunk {
+    uint64_t time;       // BOOTTIME nanoseconds.
+    uint32_t lost_lines; // The newlines in the gap.
+    uint16_t size;
+    uint8_t fd;  // 1 or 2
+    uint8_t gap; // 0, or one of the following if bytes before these found no room.
+};
+
+#define SONDE_OUTPUT_GAP 1
+#define SONDE_OUTPUT_GAP_MID_LINE 2 // The gap did not end with a newline.
+
 // What the server does for one instance. Times are BOOTTIME nanoseconds.
 // Only the instance's own thread may call authorize(), targets(), rescan() and wait(); any may call the rest,
 // until stop.
@@ -126,6 +138,14 @@ struct sonde_host {
 
     // Whether the client may make a running target load a library.
     bool (*may_attach)(const struct sonde_host *host);
+
+    // Opens a file that the client has named, if the server's `log_files` allows it. Return a failure as it is;
+    // SONDE_PLUGIN_NOT_FOUND means that it is allowed, but not there. The caller closes `fd`.
+    int (*open_log)(const struct sonde_host *host, const char *path, int *fd);
+
+    // A non-blocking pipe of sonde_output_chunks, or -1 if the session has no command or its client keeps the output.
+    // A session has one, for one reader. The host closes it.
+    int (*command_output)(const struct sonde_host *host);
 };
 
 #define SONDE_HOST_HAS(host, member) ((host)->size >= offsetof(struct sonde_host, member) + sizeof((host)->member))

@@ -6,6 +6,7 @@ import { Lane } from "./lane";
 import { NONE, Trace, Track, TrackKind } from "./trace";
 
 const MOST_LANES = 256;
+const MOST_NAMED_TRACKS = 24;
 const MOST_LIVE_ARGSETS = 200_000;
 const USUAL_SAMPLE_PERIOD = 2e6;
 
@@ -39,6 +40,7 @@ export class Ingest {
     private readonly lastSamples = new Map<Track, { time: number; period: number }>();
     private shownEvent: number | undefined; // As in the reports: the first that has samples.
     private seen = NONE; // The newest row of the present table that an earlier update has brought.
+    private namedTracks = 0;
 
     constructor(private readonly trace: Trace) {}
 
@@ -116,6 +118,19 @@ export class Ingest {
         },
         journal: (rows) => this.readLog(rows, 0, "Session"),
         command_output: (rows) => this.readLog(rows, 1, "Output"),
+        log: (rows) =>
+            this.each(rows, ["ts", "context", "tag", "level", "pid"], (row, ts, text, tag, level, pid) => {
+                this.put(this.namedLane(TrackKind.Log, "Log", tag), row, ts, 0, text, tag, level, id(pid));
+            }),
+        hisys_all_event: (rows) =>
+            this.each(
+                rows,
+                ["ts", "domain", "event_name", "info", "process", "pid"],
+                (row, ts, domain, name, info, process, pid) => {
+                    const lane = this.namedLane(TrackKind.SystemEvent, "Events", domain);
+                    this.put(lane, row, ts, 0, name, info, process, id(pid));
+                },
+            ),
         data_loss: (rows) =>
             this.each(
                 rows,
@@ -152,6 +167,14 @@ export class Ingest {
     private counter(key: string, name: string, unit: Unit, scale: number, owner: Owner = {}): Counter {
         const track = this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Counter, name, owner);
         return (track.counter ??= new Counter(unit, scale));
+    }
+
+    // Of the system's track for one log or domain. hiprofiler's logs have hundreds of tags, so the rest share one.
+    private namedLane(kind: TrackKind, prefix: string, name: number): Lane {
+        const { tracks } = this.trace;
+        const wanted = `${prefix}: ${this.trace.text(name)}`;
+        const key = tracks.has(wanted) || this.namedTracks++ < MOST_NAMED_TRACKS ? wanted : `${prefix}: others`;
+        return this.lane(tracks.get(key) ?? this.addTrack(key, kind, key, {}), 0);
     }
 
     private lane(track: Track, depth: number): Lane {

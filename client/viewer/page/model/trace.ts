@@ -8,7 +8,8 @@ import { Stacks } from "./stacks";
 // In the order in which a group shows them. The comments give a lane's key, a, b and c.
 export enum TrackKind {
     Loss, // source, reason, events, cpu
-    Log, // text, source
+    Log, // text, source, level, pid
+    SystemEvent, // name, summary, process's name, pid
     Cpu, // itid, end state, priority
     Irq, // name, category
     Counter,

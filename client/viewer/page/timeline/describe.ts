@@ -118,8 +118,12 @@ export function describe(trace: Trace, item: Item): Description | null {
             ["Reason", trace.text(a)],
             ["CPU", c === NONE ? "" : String(c)],
         );
+    } else if (track.kind === TrackKind.SystemEvent) {
+        facts.push(["What", trace.text(a)], ["Process", trace.text(b)], ["Pid", c > 0 ? String(c) : ""]);
+    } else if (track.kind === TrackKind.Log) {
+        facts.push(["Source", trace.text(a)], ["Level", trace.text(b)], ["Pid", c > 0 ? String(c) : ""]);
     } else {
-        facts.push([track.kind === TrackKind.Log ? "Source" : "Kind", trace.text(a)]);
+        facts.push(["Kind", trace.text(a)]);
     }
     if (track.kind === TrackKind.Cpu || track.kind === TrackKind.State) {
         const arrow = (description.arrow = wakeUp(trace, itid, item.start));

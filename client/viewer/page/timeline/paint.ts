@@ -104,6 +104,8 @@ function plainColors({ trace, palette }: Scene, track: Track, depth: number): (k
             return (flag) => (flag === 1 ? palette.bad : flag ? palette.neutral : palette.good);
         case TrackKind.Loss:
             return () => palette.bad;
+        case TrackKind.SystemEvent:
+            return (name) => (/CRASH|KILL|ERROR|WARNING/.test(trace.text(name)) ? palette.bad : palette.tick);
         case TrackKind.Log:
             return () => palette.tick;
         default:
