@@ -230,6 +230,9 @@ static bool may_follow(struct source *source, const char *path)
 static int host_open_log(const struct sonde_host *host, const char *path, int *fd)
 {
     struct source *source = source_of(host);
+    if (source->grant.guest)
+        return host_fail(host, SONDE_PERMISSION_DENIED,
+                         "following files needs a certificate, or a `client { local_user }` entry in the config");
     if (!may_follow(source, path))
         return host_fail(host, SONDE_PERMISSION_DENIED,
                          "%.300s is not among the `log_files` of the server's config; add its whole, plain path there",

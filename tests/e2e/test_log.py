@@ -115,6 +115,12 @@ def test_only_listed_regular_files_can_be_followed(start_server, tmp_path):
             Session(connection, plugin(PLUGIN, pb.HilogConfig(files=[str(path)])))
 
 
+def test_a_local_user_whom_the_config_does_not_name_follows_nothing(start_server, nobody, tmp_path):
+    server = start_server(config=f'log_files: "{tmp_path}/*"')
+    with refused("PERMISSION_DENIED", "local_user"):
+        Session(server.connect_unix(nobody), plugin(PLUGIN, pb.HilogConfig(files=[f"{tmp_path}/app.log"])))
+
+
 def test_a_file_that_becomes_a_link_is_not_followed_there(start_server, tmp_path, trace):
     path, secret = tmp_path / "app.log", tmp_path / "secret"
     secret.write_text("mine\n")

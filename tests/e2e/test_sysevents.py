@@ -43,7 +43,8 @@ def own_network(root):
 
 
 def details(trace, name):
-    return [json.loads(text) for text, in query(trace, f"SELECT contents FROM hisys_all_event WHERE event_name = '{name}'")]
+    rows = query(trace, f"SELECT contents FROM hisys_all_event WHERE event_name = '{name}'")
+    return [json.loads(text) for text, in rows]
 
 
 def test_each_child_starts_and_ends_with_its_status_or_signal(connector, endings, trace):
@@ -177,7 +178,8 @@ def test_a_kernel_report_is_one_event_and_programs_cannot_forge_one(start_server
     assert query(trace, "SELECT event_name, pid, uid, process, info FROM hisys_all_event") == [
         ["KERNEL_WARNING", None, None, None, "WARNING: CPU: 1 PID: 5 at mm/slub.c:1 f+0x1/0x2"],
         ["KERNEL_WARNING", None, None, None, "disk is slow"], ["KERNEL_ERROR", None, None, None, "I/O error"],
-        ["OOM_KILL", 77, 1000, "a) b", "killed: Out of memory"], ["OOM_KILL", 77, None, "a) b", "killed: Out of memory"]]
+        ["OOM_KILL", 77, 1000, "a) b", "killed: Out of memory"],
+        ["OOM_KILL", 77, None, "a) b", "killed: Out of memory"]]
 
 
 def test_a_flood_of_one_event_is_counted_and_hides_no_other(start_server, tmp_path, trace):
