@@ -9,6 +9,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &heap_plugin,
     &hidump_plugin,
     &hiperf_plugin,
+    &http_plugin,
     &log_plugin,
     &memory_plugin,
     &network_plugin,

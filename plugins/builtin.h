@@ -10,6 +10,7 @@ extern const struct sonde_plugin ftrace_plugin;
 extern const struct sonde_plugin heap_plugin;
 extern const struct sonde_plugin hidump_plugin;
 extern const struct sonde_plugin hiperf_plugin;
+extern const struct sonde_plugin http_plugin;
 extern const struct sonde_plugin log_plugin;
 extern const struct sonde_plugin memory_plugin;
 extern const struct sonde_plugin network_plugin;

@@ -75,6 +75,7 @@ plugins_lib = static_library(
   'heap/output.c',
   'heap/report.c',
   'heap/settings.c',
+  'http/http.c',
   'log/lines.c',
   'log/log.c',
   'log/tail.c',
@@ -192,6 +193,17 @@ hook_options = in_program_options + {
   'link_with': agent_lib,
 }
 shared_library('sonde-frames', 'agent/runtime/hook.c', 'frames/program/swap.c', kwargs: hook_options)
+http_post_sources = files('http/program/post.c', 'http/program/url.c')
+shared_library(
+  'sonde-http',
+  'agent/runtime/hook.c',
+  'http/program/bodies.c',
+  'http/program/hooks.c',
+  'http/program/libcurl.c',
+  'http/program/transfers.c',
+  http_post_sources,
+  kwargs: hook_options,
+)
 
 # Programs link this one, so it is installed where the linker looks.
 shared_library(
@@ -199,6 +211,8 @@ shared_library(
   '../common/clock.c',
   '../proto/htrace.c',
   'frames/program/mark.c',
+  'http/program/sdk.c',
+  http_post_sources,
   'timing/program/guard.c',
   'timing/program/sections.c',
   'timing/program/trace_file.c',
@@ -209,7 +223,7 @@ shared_library(
 )
 import('pkgconfig').generate(
   name: 'sonde-trace',
-  description: 'Marks sections, spans, counters and frames for the Sonde profiler',
+  description: 'Marks sections, spans, counters, frames and HTTP requests for the Sonde profiler',
   libraries: ['-L${libdir}', '-lsonde-trace'],
 )
 install_data('timing/examples/game.c', 'timing/examples/workers.cc', install_dir: get_option('datadir') / 'sonde/examples')

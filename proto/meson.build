@@ -9,6 +9,7 @@ schemas = [
   'memory',
   'native_hook',
   'network',
+  'network_profiler',
   'perf',
   'process',
   'recordings',

@@ -12,6 +12,7 @@
 #include "proto/memory.pb-c.h"
 #include "proto/native_hook.pb-c.h"
 #include "proto/network.pb-c.h"
+#include "proto/network_profiler.pb-c.h"
 #include "proto/perf.pb-c.h"
 #include "proto/process.pb-c.h"
 #include "proto/timing.pb-c.h"
@@ -34,6 +35,7 @@ static const struct plugin_schema {
     { "memory-plugin", &pb__memory_config__descriptor, &pb__memory_data__descriptor },
     { "nativehook", &pb__native_hook_config__descriptor, &pb__batch_native_hook_data__descriptor },
     { "network-plugin", &pb__network_config__descriptor, &pb__network_datas__descriptor },
+    { "network-profiler", &pb__network_profiler_config__descriptor, &pb__network_profiler_result__descriptor },
     { "perf-plugin", &pb__perf_config__descriptor, &pb__perf_record__descriptor },
     { "probe-plugin", &pb__probe_config__descriptor, &pb__timing_record__descriptor },
     { "process-plugin", &pb__process_config__descriptor, &pb__process_data__descriptor },

@@ -28,6 +28,7 @@
     X(heap_stacks) \
     X(heap_statistics) \
     X(hidump) \
+    X(http) \
     X(irq) \
     X(kernel_events) \
     X(log) \

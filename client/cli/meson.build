@@ -26,6 +26,7 @@ sonde = executable(
   'record/source_events.c',
   'record/source_ftrace.c',
   'record/source_heap.c',
+  'record/source_http.c',
   'record/source_probe.c',
   'record/source_stats.c',
   'record/source_timing.c',

@@ -9,6 +9,7 @@
 
 struct inbox_process {
     char name[16];
+    uint32_t uid;
     Pb__ProgramThread main_thread;
     _Alignas(8) uint8_t state[];
 };
@@ -23,6 +24,7 @@ static struct sonde_error *begin_process(void *context, struct agent_process *pr
     SCOPED(buf) name = { 0 };
     if (proc_read(process->proc_fd, "comm", &name) && name.size)
         proc_copy_text(added->name, sizeof added->name, (struct bytes){ name.data, name.size - 1 });
+    added->uid = process->uid;
     added->main_thread = (Pb__ProgramThread)PB__PROGRAM_THREAD__INIT;
     added->main_thread.pid = added->main_thread.tid = process->pid;
     added->main_thread.process_start_time = process->start_time;
@@ -68,7 +70,8 @@ static struct sonde_error *read_stream(struct inbox *inbox, struct inbox_process
                                  process->state,
                                  agent_hub_time(inbox->hub, message->stamp),
                                  message->follows_loss,
-                                 { (const uint8_t *)(message + 1), message->size } };
+                                 { (const uint8_t *)(message + 1), message->size },
+                                 process->uid };
         stream->is_corrupt = !inbox->kind->read(inbox, &letter);
         inbox->has_messages = true;
         at += agent_message_span(message->size);

@@ -14,6 +14,7 @@ struct letter {
     uint64_t time;
     bool follows_loss;
     struct bytes body; // Untrusted, and aligned to 8 bytes.
+    uint32_t uid;
 };
 
 struct inbox_kind {

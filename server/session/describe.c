@@ -44,11 +44,13 @@ struct sonde_error *session_header(const struct session *session, Pb__SessionHea
     Pb__LaunchCommand launch;
     if (session->request->target) {
         target = *session->request->target;
+        target.n_held_argv = MIN(target.n_held_argv, target.hide_arguments ? 1 : SIZE_MAX);
         header.target = &target;
     }
     if (header.target && target.launch) {
         launch = *target.launch;
         launch.n_env = 0;
+        launch.n_argv = MIN(launch.n_argv, target.hide_arguments ? 1 : SIZE_MAX);
         target.launch = &launch;
     }
     return message_copy(&header.base, ret);

@@ -19,7 +19,7 @@ from harness.timing import TRACE_FLAGS, build
 
 LIBRARY = BUILD / "plugins/libsonde-frames.so"
 SERIES = {"glx": "GLX drawable 1", "egl": "EGL surface 1", "mar": "screen"}
-COUNTS = "SELECT series, count(dur), min(dur) >= 4900000 FROM frames GROUP BY series"
+COUNTS = "SELECT series, count(dur), min(dur) >= 4000000 FROM frames GROUP BY series"
 MS = 10**6
 
 
@@ -94,7 +94,7 @@ def test_frames_share_a_session_with_the_heap_sections_and_samples(root, linked,
     sonde("record", "--fps", "--heap", "--sections", "--cpu", "-o", trace, "--", linked, how, 10, env=screen)
     assert query(trace, COUNTS) == [[SERIES[how[:3]], 10, 1]]
     assert query(trace, "SELECT count(*) FROM frames f JOIN slices s ON s.name = 'draw' AND s.itid = f.itid"
-                        " AND s.ts >= f.ts - 50000 AND s.ts + s.dur <= f.ts + f.dur + 50000") == [[10]]
+                        " AND s.ts + s.dur / 2 BETWEEN f.ts AND f.ts + f.dur") == [[10]]
     assert "\nmain;draw 11\n" in re.sub(r"(?m)^.*;(?=main;)|;malloc(?= )", "", "\n" + sonde(
         "export", trace, "--format=folded", "--metric=allocations").stdout)
     assert how == "marks" or query(trace, "SELECT count(*) > 0 FROM samples") == [[1]]

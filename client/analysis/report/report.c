@@ -15,6 +15,7 @@
     X(sequence) \
     X(watch) \
     X(frames) \
+    X(http) \
     X(sysevents) \
     X(log) \
     X(sched) \

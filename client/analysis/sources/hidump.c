@@ -2,6 +2,7 @@
 #include "client/analysis/sources/frame_series.h"
 #include "client/analysis/sources/program_thread.h"
 #include "client/analysis/track/counters.h"
+#include "proto/clock_id.h"
 #include "proto/hidump.pb-c.h"
 
 struct hidump {
@@ -43,10 +44,7 @@ static void on_frame(void *context, int64_t ts, struct bytes event)
 
 static void push_rate(struct hidump *hidump, const Pb__FpsData *data, int64_t record_ts)
 {
-    static const clockid_t clocks[] = { CLOCK_REALTIME,        CLOCK_BOOTTIME,  CLOCK_REALTIME,
-                                        CLOCK_REALTIME_COARSE, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE,
-                                        CLOCK_MONOTONIC_RAW };
-    clockid_t clock = (unsigned)data->id < COUNT_OF(clocks) ? clocks[data->id] : CLOCK_REALTIME;
+    clockid_t clock = clock_of_plugin_id(data->id);
     int64_t ts =
         data->time ? trace_time(hidump->trace, clock, data->time->tv_sec * NS_PER_S + data->time->tv_nsec) : record_ts;
     struct rate rate = { program_thread_of(hidump->trace, data->process), data->fps, data->exact_fps };

@@ -6,6 +6,7 @@ extern const struct source_family cpu_family;
 extern const struct source_family frames_family;
 extern const struct source_family ftrace_family;
 extern const struct source_family heap_family;
+extern const struct source_family http_family;
 extern const struct source_family log_family;
 extern const struct source_family probe_family;
 extern const struct source_family stats_family;
@@ -21,6 +22,7 @@ static const struct source_family *const families[] = {
     &timing_family,
     &probe_family,
     &frames_family,
+    &http_family,
     &sysevents_family,
     &log_family,
     // clang-format on

@@ -105,6 +105,10 @@ typedef size_t agent_compose_fn(void *body, const void *event, const void *confi
 
 // All of the above in one, for rare events (see message.h). One from a handler that interrupts another is dropped.
 AGENT_EXPORT void agent_post(enum agent_source source, size_t capacity, agent_compose_fn *compose, const void *event);
+AGENT_EXPORT void agent_post_loss(enum agent_source source);
+
+// What a composer would get, or NULL. It is valid until the thread's next post.
+AGENT_EXPORT const void *agent_post_config(enum agent_source source);
 
 // mmap() and munmap() that no hook sees. NULL on failure. An `fd` of -1 gives private zeroed memory.
 AGENT_EXPORT void *agent_map(void *fixed_address, size_t size, int fd, size_t offset);

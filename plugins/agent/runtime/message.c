@@ -37,3 +37,26 @@ void agent_post(enum agent_source source, size_t capacity, agent_compose_fn *com
         post(writer, capacity, compose, event);
     is_busy[source] = false;
 }
+
+static struct agent_writer *idle_writer(enum agent_source source)
+{
+    if (!agent_is_wanted(source) || is_busy[source])
+        return NULL;
+    is_busy[source] = true;
+    struct agent_writer *writer = agent_writer(source, sizeof(struct message_thread));
+    is_busy[source] = false;
+    return writer;
+}
+
+void agent_post_loss(enum agent_source source)
+{
+    struct agent_writer *writer = idle_writer(source);
+    if (writer)
+        agent_drop(writer, 1);
+}
+
+const void *agent_post_config(enum agent_source source)
+{
+    const struct agent_writer *writer = idle_writer(source);
+    return writer && writer->config_size ? writer->ring->config : NULL;
+}

@@ -1,4 +1,5 @@
-/* Marks sections, spans, instants, counters and frames for `sonde record --sections`. docs/timing.md is the guide.
+/* Marks sections, spans, instants, counters and frames for `sonde record --sections`, and HTTP requests for `--http`.
+ * docs/timing.md and docs/http.md are the guides.
  *
  *     cc app.c $(pkg-config --cflags --libs sonde-trace)
  *
@@ -54,6 +55,24 @@
 #define SONDE_ARG_REAL(key, value) SONDE_EVENT_(SONDE_TRACE_REAL_ARGUMENT, key, "", sonde_trace_bits_(value))
 #define SONDE_ARG_TEXT(key, text) SONDE_EVENT_(SONDE_TRACE_TEXT_ARGUMENT, key, text, 0)
 
+/* A request that has just ended, in an HTTP stack other than libcurl. Zero it first, and set what you know. */
+struct sonde_http_request {
+    const char *method, *url; /* The URL loses its secrets as libcurl's do. */
+    const char *error;        /* Why no whole response came. It is recorded as it is. */
+    int status;
+    uint64_t bytes_sent, bytes_received; /* Of the bodies. */
+    uint64_t dns_ns, connect_ns, tls_ns; /* How long each of these steps took. */
+    uint64_t first_byte_ns, total_ns;    /* From the request's start. */
+
+    /* Read only if the session asks for bodies. */
+    const void *request_body, *response_body;
+    size_t request_body_size, response_body_size;
+};
+
+/* Takes a pointer to one. */
+#define SONDE_HTTP(...)                                                                                                \
+    (SONDE_IS_OPEN_(sonde_http_gate) ? sonde_http_event((__VA_ARGS__), sizeof(struct sonde_http_request)) : (void)0)
+
 /* Whether anybody records sections now, for skipping work that only prepares a name or a value. */
 #define SONDE_IS_RECORDED() SONDE_IS_OPEN_(sonde_trace_gate)
 
@@ -86,12 +105,13 @@ enum sonde_trace_type {
 #pragma GCC visibility push(default)
 
 /* Each points at 0 while nobody records its kind of event. */
-extern const uint32_t *sonde_trace_gate, *sonde_frame_gate;
+extern const uint32_t *sonde_trace_gate, *sonde_frame_gate, *sonde_http_gate;
 
 /* `detail` is the category, or an argument's text. A real `value` is a double's bits. */
 void sonde_trace_event(enum sonde_trace_type type, const char *name, size_t name_size, const char *detail,
                        size_t detail_size, int64_t value);
 void sonde_trace_end(void);
+void sonde_http_event(const struct sonde_http_request *given, size_t size);
 
 #pragma GCC visibility pop
 

@@ -164,6 +164,11 @@ export class Ingest {
         ));
     }
 
+    private httpTrack(itid: number): Track {
+        const key = `Http${itid}`;
+        return this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Async, "HTTP", { itid });
+    }
+
     private counter(key: string, name: string, unit: Unit, scale: number, owner: Owner = {}): Counter {
         const track = this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Counter, name, owner);
         return (track.counter ??= new Counter(unit, scale));
@@ -223,7 +228,8 @@ export class Ingest {
         );
         for (let i = 0; i < rows.count; i++) {
             if (starter[i] >= 0) {
-                const track = this.track(TrackKind.Async, itid[i], "itid");
+                const isRequest = this.trace.strings[cat[i]] === "http";
+                const track = isRequest ? this.httpTrack(itid[i]) : this.track(TrackKind.Async, itid[i], "itid");
                 this.putInFreeLane(track, row[i], ts[i], dur[i], name[i], cat[i], self[i], id(argset[i]));
             } else {
                 const lane = this.lane(this.track(TrackKind.Slices, itid[i], "itid"), depth[i] || 0);
@@ -272,7 +278,7 @@ export class Ingest {
             (row, ts, dur, itid, type, flag, vsync, series, number, budget) => {
                 // Only what really happened. The flag says how that compares with what was expected.
                 if (type === 1) return;
-                const track = this.track(TrackKind.Frames, itid, "itid", "Display frames");
+                const track = this.track(TrackKind.Frames, itid, "itid", itid >= 0 ? "" : "Display frames");
                 const micros = Math.round(budget / 1000) || 0;
                 this.putInFreeLane(track, row, ts, dur, flag || 0, series || 0, series ? number : vsync, micros);
             },

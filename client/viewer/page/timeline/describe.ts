@@ -53,7 +53,9 @@ function describeSlice(trace: Trace, item: Item, index: number, description: Des
     if (lane.a[index]) facts.push(["Category", trace.text(lane.a[index])]);
     for (const { key, value, type } of trace.args.get(lane.c[index])?.values() ?? []) {
         const number = Math.abs(value) > Number.MAX_SAFE_INTEGER ? `about ${value}` : String(value);
-        facts.push([trace.text(key), type === 1 ? trace.text(value) : type === 3 ? String(value !== 0) : number]);
+        const name = trace.text(key);
+        if (item.track.name === "HTTP" && name.endsWith("_ns")) facts.push([name.slice(0, -3), duration(value)]);
+        else facts.push([name, type === 1 ? trace.text(value) : type === 3 ? String(value !== 0) : number]);
     }
     const call = trace.binder.get(item.row);
     const [from, to] = call ? [binderPlace(trace, call.client), binderPlace(trace, call.server)] : [];

@@ -60,7 +60,7 @@ const KIND_NAMES: Partial<Record<TrackKind, string>> = {
 
 function labelsOf(trace: Trace, track: Track): [label: string, detail: string] {
     const owner = track.itid !== NONE ? trace.threadName(track.itid) : track.cpu !== NONE ? `CPU ${track.cpu}` : "";
-    return owner ? [owner, KIND_NAMES[track.kind] ?? track.name] : [track.name, ""];
+    return owner ? [owner, track.name || (KIND_NAMES[track.kind] ?? "")] : [track.name, ""];
 }
 
 function processOf(trace: Trace, track: Track): number {
