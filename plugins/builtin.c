@@ -6,6 +6,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &cpu_plugin,
     &diskio_plugin,
     &ftrace_plugin,
+    &gpu_plugin,
     &heap_plugin,
     &hidump_plugin,
     &hiperf_plugin,
@@ -19,6 +20,7 @@ const struct sonde_plugin *const builtin_plugins[] = {
     &sections_plugin,
     &sysevent_plugin,
     &watch_plugin,
+    &xpower_plugin,
     NULL,
 };
 // clang-format on

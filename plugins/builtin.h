@@ -7,6 +7,7 @@ extern const struct sonde_plugin calls_plugin;
 extern const struct sonde_plugin cpu_plugin;
 extern const struct sonde_plugin diskio_plugin;
 extern const struct sonde_plugin ftrace_plugin;
+extern const struct sonde_plugin gpu_plugin;
 extern const struct sonde_plugin heap_plugin;
 extern const struct sonde_plugin hidump_plugin;
 extern const struct sonde_plugin hiperf_plugin;
@@ -20,6 +21,7 @@ extern const struct sonde_plugin process_plugin;
 extern const struct sonde_plugin sections_plugin;
 extern const struct sonde_plugin sysevent_plugin;
 extern const struct sonde_plugin watch_plugin;
+extern const struct sonde_plugin xpower_plugin;
 
 // Ends with NULL.
 extern const struct sonde_plugin *const builtin_plugins[];

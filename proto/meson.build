@@ -3,6 +3,7 @@ schemas = [
   'cpu',
   'diskio',
   'ftrace',
+  'gpu',
   'hidump',
   'hilog',
   'hisysevent',
@@ -19,6 +20,7 @@ schemas = [
   'stack',
   'timing',
   'symbols',
+  'xpower',
 ]
 schema_files = []
 schema_outputs = []

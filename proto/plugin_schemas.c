@@ -6,6 +6,7 @@
 #include "proto/cpu.pb-c.h"
 #include "proto/diskio.pb-c.h"
 #include "proto/ftrace.pb-c.h"
+#include "proto/gpu.pb-c.h"
 #include "proto/hidump.pb-c.h"
 #include "proto/hilog.pb-c.h"
 #include "proto/hisysevent.pb-c.h"
@@ -16,6 +17,7 @@
 #include "proto/perf.pb-c.h"
 #include "proto/process.pb-c.h"
 #include "proto/timing.pb-c.h"
+#include "proto/xpower.pb-c.h"
 
 // client/python/setup.py reads these rows too.
 static const struct plugin_schema {
@@ -28,6 +30,7 @@ static const struct plugin_schema {
     { "cpu-plugin", &pb__cpu_config__descriptor, &pb__cpu_data__descriptor },
     { "diskio-plugin", &pb__diskio_config__descriptor, &pb__diskio_data__descriptor },
     { "hidump-plugin", &pb__hidump_config__descriptor, &pb__hidump_info__descriptor },
+    { "gpu-plugin", &pb__gpu_config__descriptor, &pb__gpu_data__descriptor },
     { "hiperf-plugin", &pb__hiperf_plugin_config__descriptor, &pb__perf_record__descriptor },
     { "ftrace-plugin", &pb__trace_plugin_config__descriptor, &pb__trace_plugin_result__descriptor },
     { "hilog-plugin", &pb__hilog_config__descriptor, &pb__hilog_info__descriptor },
@@ -41,6 +44,7 @@ static const struct plugin_schema {
     { "process-plugin", &pb__process_config__descriptor, &pb__process_data__descriptor },
     { "sections-plugin", &pb__sections_config__descriptor, &pb__timing_record__descriptor },
     { "watch-plugin", &pb__watch_config__descriptor, &pb__timing_record__descriptor },
+    { "xpower-plugin", &pb__xpower_config__descriptor, &pb__optimize_report__descriptor },
     // clang-format on
 };
 

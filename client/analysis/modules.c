@@ -24,6 +24,7 @@
     X(frame_series) \
     X(frames) \
     X(ftrace) \
+    X(gpu) \
     X(heap_probes) \
     X(heap_stacks) \
     X(heap_statistics) \
@@ -45,7 +46,8 @@
     X(syscalls) \
     X(sysevents) \
     X(timing) \
-    X(tracepoints)
+    X(tracepoints) \
+    X(xpower)
 // clang-format on
 
 #define DECLARE(name) extern const struct module name##_module;

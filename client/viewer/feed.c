@@ -50,6 +50,7 @@ static const struct shown_table {
     { "cpu_usage", { "ts", "dur", "total_load" } },
     { "diskio", { "ts", "dur", "rd_speed", "wr_speed" } },
     { "network", { "ts", "dur", "rx_speed", "tx_speed" } },
+    { "power_event", { "ts", "text" } },
     { "journal", { "ts", "source", "text" } },
     { "command_output", { "ts", "text" } },
     { "log", { "ts", "context", "tag", "level", "pid" } },

@@ -6,6 +6,7 @@
 #include "plugins/builtin.h"
 #include "plugins/memory/counters.h"
 #include "plugins/memory/dma.h"
+#include "plugins/memory/gpu.h"
 #include "plugins/memory/smaps.h"
 #include "proto/pb.h"
 
@@ -26,7 +27,8 @@ struct memory {
     struct poller poller;
     struct memory_counters meminfo, vmstat;
     struct process_table table;
-    bool noted_smaps;
+    struct drm_clients gpu_clients;
+    bool reads_gpu, noted_smaps;
 };
 
 static const struct proc_field status_fields[] = {
@@ -146,6 +148,10 @@ static struct sonde_error *memory_sample(struct poller *poller)
     TRY(memory_counters_put(&memory->vmstat, poller));
     if (config->report_sysmem_mem_info || config->all_counters)
         put_zram(poller);
+    if (memory->reads_gpu) {
+        TRY(drm_clients_update(&memory->gpu_clients, poller));
+        gpu_memory_put(&poller->out, &memory->gpu_clients);
+    }
 
     TRY(process_table_update(&memory->table, poller));
     bool is_targeted = poller->host->is_targeted(poller->host);
@@ -176,7 +182,8 @@ static void note_idle_fields(const struct sonde_host *host, const Pb__MemoryConf
         { config->report_app_mem_by_memory_service, "report_app_mem_by_memory_service", openharmony },
         { config->report_gpu_dump_info, "report_gpu_dump_info", openharmony },
         { config->report_purgeable_ashmem_info, "report_purgeable_ashmem_info", "Linux has no purgeable ashmem" },
-        { config->report_gpu_mem_info, "report_gpu_mem_info", "this plugin reads no GPU driver's memory" },
+        { config->report_gpu_mem_info && !drm_is_present(host), "report_gpu_mem_info",
+          "this device has no DRM driver" },
         { config->report_fake_data, "report_fake_data", "Sonde reports only what it measures" },
         { config->parse_smaps_rollup && !config->report_smaps_mem_info, "parse_smaps_rollup",
           "it needs report_smaps_mem_info" },
@@ -203,6 +210,7 @@ static int memory_configure(struct poller *poller)
     if (status)
         return status;
     note_idle_fields(host, config);
+    memory->reads_gpu = config->report_gpu_mem_info && drm_is_present(host);
     memory->table = (struct process_table){
         .entry_size = sizeof(struct entry),
         .everyone = config->report_process_tree || (config->report_dma_mem_info && !host->is_targeted(host)),
@@ -217,6 +225,7 @@ static void memory_deinit(struct poller *poller)
     memory_counters_deinit(&memory->meminfo);
     memory_counters_deinit(&memory->vmstat);
     process_table_deinit(&memory->table);
+    drm_clients_deinit(&memory->gpu_clients);
 }
 
 static int memory_prepare(const struct sonde_host *host, const void *config, size_t size, void **state)

@@ -146,17 +146,21 @@ static void find_stand_in(struct poller *poller, struct process *process)
     }
 }
 
+// Turns go by pid, which spreads the work evenly over the samples.
+static bool has_turn(const struct poller *poller, int32_t pid)
+{
+    return (poller->samples + (uint32_t)pid) % PROCESS_REFRESH_SAMPLES == 0;
+}
+
 static void observe(struct process_table *table, struct poller *poller, struct process *process,
                     const struct proc_stat *stat)
 {
     uint64_t age = poller->samples - process->first_sample;
     bool is_other_program =
         strcmp(stat->comm, process->stat.comm) != 0 || (stat->flags ^ process->stat.flags) & PROC_FLAG_FORKED_NO_EXEC;
-    // Turns go by pid, which spreads the work evenly over the samples.
-    bool has_turn = (poller->samples + (uint32_t)stat->pid) % PROCESS_REFRESH_SAMPLES == 0;
     uint64_t cpu_clock = table->has_cpu_clocks ? read_cpu_clock(stat->pid) : 0;
 
-    process->is_due = !age || process->target || is_other_program || has_turn || !cpu_clock;
+    process->is_due = !age || process->target || is_other_program || has_turn(poller, stat->pid) || !cpu_clock;
     // The clock of a process that is running right now may lag by a tick.
     process->has_run = !age || process->target || !cpu_clock || cpu_clock != process->cpu_clock || stat->state == 'R';
     process->is_name_stale |= process->has_run;
@@ -218,12 +222,26 @@ static void destroy(struct process_table *table, struct process *process)
     free(process);
 }
 
+// Another process with its pid would not have run for just as many nanoseconds.
+static bool is_idle(const struct process *process)
+{
+    return process->cpu_clock && process->stat.state != 'R' && read_cpu_clock(process->stat.pid) == process->cpu_clock;
+}
+
 static struct sonde_error *visit(struct process_table *table, struct poller *poller, int32_t pid,
                                  const struct sonde_target *target)
 {
     struct process *process = find(table, pid);
     if (process && process->last_sample == poller->samples)
         return NULL;
+    if (process && !target && table->skips_idle && is_idle(process)) {
+        if (!vec_push(&table->processes, process))
+            return sonde_error_no_memory();
+        process->last_sample = poller->samples;
+        process->has_run = false;
+        process->is_due = has_turn(poller, pid);
+        return NULL;
+    }
     struct proc_stat stat;
     if (!(target ? proc_stat_read(target->proc_fd, "stat", &stat) : read_stat(poller, process, pid, &stat))) {
         // It has exited or is hidden, unless the trouble is ours.
@@ -240,7 +258,7 @@ static struct sonde_error *visit(struct process_table *table, struct poller *pol
     table->processes.items[table->processes.count++] = process;
     process->target = target;
     observe(table, poller, process, &stat);
-    if (!target && process->stat_fd < 0)
+    if (!target && !table->skips_idle && process->stat_fd < 0)
         keep_stat(table, poller, process);
     return NULL;
 }

@@ -31,11 +31,12 @@ struct process {
 
 VEC_TYPE(process_vec, struct process *)
 
-// Set the first three members and leave the rest zero.
+// Set the first four members and leave the rest zero.
 struct process_table {
     size_t entry_size;                       // Of a struct that starts with `struct process`. It starts out zero.
     void (*forget)(struct process *process); // Releases the rest of that struct. Optional.
     bool everyone;                           // Not only the targets.
+    bool skips_idle; // Keeps the `stat` of one that has not run, whose memory and parent may then be out of date.
 
     struct process_vec processes; // After an update: the targets in their order, then the others by pid.
 

@@ -3,9 +3,8 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 
-from figures import report
+from figures import cpu_seconds, report
 from harness import Server, Session, pb, plugin
 from harness.session import records_of
 
@@ -26,10 +25,6 @@ def sleepers():
         os.killpg(group, signal.SIGKILL)
         for child in children:
             child.wait()
-
-
-def cpu_seconds(pid):
-    return time.clock_gettime(~pid << 3 | 2)  # What clock_getcpuclockid() gives.
 
 
 def measure(group, wake, pss):

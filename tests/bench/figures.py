@@ -1,5 +1,6 @@
 """How a benchmark reports: one line for each figure, which tests/bench/run counts."""
 import math
+import time
 
 
 def report(what, value, unit="", *, at_least=None, at_most=None):
@@ -15,6 +16,10 @@ def report(what, value, unit="", *, at_least=None, at_most=None):
 
 def skip(what, reason):
     print(f"{what:<60} skipped ({reason})")
+
+
+def cpu_seconds(pid):
+    return time.clock_gettime(~pid << 3 | 2)  # What clock_getcpuclockid() gives.
 
 
 def percentile(values, percent):

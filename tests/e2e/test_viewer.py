@@ -12,6 +12,7 @@ from selenium.webdriver.common.keys import Keys
 from harness import BUILD, ROOT, config_text, htrace, sonde, start_sonde, wait_until
 from harness.analysis import ftrace_text, query, report, switch
 from harness.browser import Browser, viewing
+from harness.hardware import Tree
 from harness.numbered import NAME
 from harness.timing import TRACE_FLAGS, build
 
@@ -328,6 +329,17 @@ def test_loss_is_drawn_where_it_happened_and_health_says_so(page, show, server, 
     assert page.text(".details h2") == "Lost: faulty-plugin" and f"Events\n{events}" in page.text(".details")
     page.press("1 warning")
     assert "faulty-plugin lost" in page.text(".health") and page.table("sources")[0][0] == "faulty-plugin"
+
+
+def test_sensors_are_tracks_with_their_units(page, show, start_server, tmp_path):
+    tree = Tree(tmp_path / "root")
+    tree.laptop()
+    device = f"unix:{start_server('--fixture-root', tree.root).socket}"
+    sonde("record", "--device", device, "--gpu", "--power-limit", "50C", "-t", "0.2", "-o", tmp_path / "trace")
+    show(tmp_path / "trace")
+    tracks = dict(page.run("return [...app.trace.tracks.values()].map((track) => [track.name, track.counter?.unit])"))
+    assert (tracks["battery/BAT0/level (%)"], tracks["gpu.0000:00:02.0.frequency"]) == ("percent", "kHz")
+    assert {"battery/BAT0 (W)", "Power events"} <= set(tracks)
 
 
 def test_a_live_recording_grows_pauses_stops_and_starts_again(page, server, tmp_path):

@@ -22,6 +22,8 @@
     X(why) \
     X(syscalls) \
     X(io) \
+    X(gpu) \
+    X(power) \
     X(startup)
 // clang-format on
 

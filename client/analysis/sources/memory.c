@@ -117,6 +117,18 @@ static void add_process(struct memory *memory, const struct delivery *delivery, 
     add_mappings(memory, delivery->ts, ipid, process);
 }
 
+static void add_gpu(struct trace *trace, int64_t ts, const Pb__GpuMemoryInfo *gpu)
+{
+    string_id name = trace_intern_format(trace, "mem.gpu.%s", gpu->gpu_name);
+    for (size_t i = 0; i < gpu->n_gpu_process_info; i++) {
+        const Pb__GpuMemoryInfo__GpuProcessInfo *process = gpu->gpu_process_info[i];
+        row_id ipid = tasks_process_started(trace, process->pid, (int64_t)process->start_time);
+        tasks_name_process(trace, ipid, trace_intern_string(trace, process->name));
+        counters_add(trace, counters_find(trace, COUNTER_PROCESS, ipid, name), ts,
+                     (int64_t)(process->used_gpu_size / KIB));
+    }
+}
+
 static bool memory_decode(void *state, struct delivery *delivery)
 {
     struct memory *memory = state;
@@ -134,6 +146,8 @@ static bool memory_decode(void *state, struct delivery *delivery)
     memory->has_zram |= data->zram != 0;
     if (memory->has_zram && data->n_meminfo)
         counters_put(trace, COUNTER_MEMORY, 0, "sys.mem.zram", ts, (int64_t)data->zram);
+    for (size_t i = 0; i < data->n_gpumemoryinfo; i++)
+        add_gpu(trace, ts, data->gpumemoryinfo[i]);
     for (size_t i = 0; i < data->n_dmainfo; i++) {
         const Pb__DmaInfo *buffer = data->dmainfo[i];
         TABLE_ADD(&memory->dma, ts, tasks_process_started(trace, buffer->pid, (int64_t)buffer->start_time), buffer->fd,

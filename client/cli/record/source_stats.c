@@ -1,15 +1,11 @@
 // --stats: the five polled plugins.
+#include "client/cli/record/interval.h"
 #include "client/cli/record/sources.h"
-#include "common/clock.h"
-#include "common/units.h"
 #include "proto/cpu.pb-c.h"
 #include "proto/diskio.pb-c.h"
 #include "proto/memory.pb-c.h"
 #include "proto/network.pb-c.h"
 #include "proto/process.pb-c.h"
-
-#define DEFAULT_INTERVAL (500 * NS_PER_MS)
-#define WATCHED_INTERVAL (200 * NS_PER_MS) // The slowest source decides how late a live view is.
 
 enum {
     STATS,
@@ -23,18 +19,13 @@ struct stats {
 static struct sonde_error *take_option(void *state, int option, const char *value)
 {
     struct stats *stats = state;
-    if (option != INTERVAL)
-        return NULL;
-    TRY(units_parse_duration(value, &stats->interval));
-    if (stats->interval < NS_PER_MS || stats->interval > 86400 * NS_PER_S)
-        return sonde_error_create(SONDE_INVALID_ARGUMENT, "it must be from 1ms to 1d");
-    return NULL;
+    return option == INTERVAL ? interval_parse(value, &stats->interval) : NULL;
 }
 
 static struct sonde_error *add_plugins(void *state, struct plan *plan)
 {
     const struct stats *stats = state;
-    uint64_t interval = stats->interval ? stats->interval : plan->is_watched ? WATCHED_INTERVAL : DEFAULT_INTERVAL;
+    uint64_t interval = interval_or_default(stats->interval, plan);
 
     Pb__CpuConfig cpu = PB__CPU_CONFIG__INIT;
     cpu.report_process_info = true;

@@ -5,9 +5,11 @@
 extern const struct source_family cpu_family;
 extern const struct source_family frames_family;
 extern const struct source_family ftrace_family;
+extern const struct source_family gpu_family;
 extern const struct source_family heap_family;
 extern const struct source_family http_family;
 extern const struct source_family log_family;
+extern const struct source_family power_family;
 extern const struct source_family probe_family;
 extern const struct source_family stats_family;
 extern const struct source_family sysevents_family;
@@ -21,6 +23,8 @@ static const struct source_family *const families[] = {
     &ftrace_family,
     &timing_family,
     &probe_family,
+    &gpu_family,
+    &power_family,
     &frames_family,
     &http_family,
     &sysevents_family,

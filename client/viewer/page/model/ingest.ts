@@ -14,7 +14,7 @@ const USUAL_SAMPLE_PERIOD = 2e6;
 const UNITS: [RegExp, Unit, number][] = [
     [/^(sys\.)?mem\./, "bytes", 1024],
     [/bytes$/, "bytes", 1],
-    [/^cpu\.load$/, "percent", 1],
+    [/^(cpu|gpu\..*)\.load$| \(%\)$/, "percent", 1],
     [/frequency/, "kHz", 1],
     [/time_ms$/, "ns", 1e6],
     [/./, "count", 1],
@@ -116,6 +116,7 @@ export class Ingest {
             this.readRates(rows, "rx_speed", "Network in", "bytes/s", 1);
             this.readRates(rows, "tx_speed", "Network out", "bytes/s", 1);
         },
+        power_event: (rows) => this.readLog(rows, 9, "Power events"),
         journal: (rows) => this.readLog(rows, 0, "Session"),
         command_output: (rows) => this.readLog(rows, 1, "Output"),
         log: (rows) =>

@@ -4,8 +4,9 @@ import { State } from "../state";
 
 const GROUP_HEIGHT = 26;
 const OPEN_PROCESSES = 3;
-const SYSTEM_GROUPS = ["system", "io"];
-const POLLED = /^(cpu|memory|process|diskio|network)-plugin$|^sonde-/;
+const SYSTEM_GROUPS = ["system", "power", "io"];
+const SENSORS = /^gpu\.|^(battery|supply|rapl|hwmon|thermal|cooling|throttle|backlight)\/|^Power events$/;
+const POLLED = /^(cpu|memory|process|diskio|network|gpu|xpower)-plugin$|^sonde-/;
 
 export const PADDING = 2;
 
@@ -138,6 +139,8 @@ export class Layout {
         const { trace } = this;
         if (track.counter?.unit === "bytes/s") return ["io", "Disk and network"];
         const ipid = processOf(trace, track);
+        if (ipid === NONE && SENSORS.test(track.name) && !(isMinor(track) && track.name.endsWith("(state)")))
+            return ["power", "GPU, power and heat"];
         const [key, name] =
             ipid !== NONE
                 ? [`process${ipid}`, trace.processName(ipid)]
@@ -175,7 +178,7 @@ export class Layout {
             this.ranks.set(key, place < 0 ? this.ranks.size : place - SYSTEM_GROUPS.length);
             const processes = [...this.opened].filter((open) => !SYSTEM_GROUPS.includes(open)).length;
             // Where the system is only the background of a program, it must not push that out of sight.
-            if (place < 0 ? processes < OPEN_PROCESSES : key === "system" || onlyPolled) this.opened.add(key);
+            if (place < 0 ? processes < OPEN_PROCESSES : key !== "io" || onlyPolled) this.opened.add(key);
         }
     }
 }
