@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from figures import report, skip
+from figures import cpu_seconds, report, skip
 from harness import Pki, Proxy, Server, htrace, sonde, start_sonde, wait_until
 
 EVENTS = ("sched/sched_switch", "sched/sched_wakeup")
@@ -19,10 +19,6 @@ ROUNDS = 5
 WORKLOAD = ["taskset", "-c", "0", "perf", "bench", "sched", "pipe", "--loop", "150000"]
 
 Run = collections.namedtuple("Run", "cpu wall events lost size own_cpu", defaults=(0, 0, 0, 0))
-
-
-def cpu_seconds(pid):
-    return time.clock_gettime(~pid << 3 | 2)  # What clock_getcpuclockid() gives.
 
 
 def run_workload():
