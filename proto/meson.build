@@ -41,10 +41,14 @@ foreach index : range(schemas.length())
 endforeach
 install_data(schema_files, install_dir: get_option('datadir') / 'sonde' / 'proto')
 
-proto_dependencies = [common_dep, protobuf_c_dep, libevent_dep, mbedtls_dep, zstd_dep]
+# The generated code and generic helpers for it: what anybody could make from the installed schemas.
+schema_dependencies = [common_dep, protobuf_c_dep]
+schema_lib = static_library('sonde-schema', schema_code, 'message.c', 'pb.c', 'plugin_schemas.c', dependencies: schema_dependencies)
+schema_dep = declare_dependency(link_with: schema_lib, sources: schema_headers, dependencies: schema_dependencies)
+
+proto_dependencies = [schema_dep, libevent_dep, mbedtls_dep, zstd_dep]
 proto_lib = static_library(
   'sonde-proto',
-  schema_code,
   'address.c',
   'frame.c',
   'htrace.c',
@@ -52,9 +56,6 @@ proto_lib = static_library(
   'htrace_reader.c',
   'htrace_writer.c',
   'link.c',
-  'message.c',
-  'pb.c',
-  'plugin_schemas.c',
   'record.c',
   'rule.c',
   'rule_parser.c',
@@ -68,4 +69,4 @@ proto_lib = static_library(
   'tls_refusal.c',
   dependencies: proto_dependencies,
 )
-proto_dep = declare_dependency(link_with: proto_lib, sources: schema_headers, dependencies: proto_dependencies)
+proto_dep = declare_dependency(link_with: proto_lib, dependencies: proto_dependencies)

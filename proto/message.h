@@ -30,6 +30,24 @@ void message_put(struct buf *out, uint32_t field, const ProtobufCMessage *messag
 // Of one value in a generated struct, or in the array of a repeated field.
 size_t message_value_size(ProtobufCType type);
 
+// message_pack() for a buffer that holds nothing else.
+static inline struct sonde_error *message_encode(const ProtobufCMessage *message, struct buf *out)
+{
+    message_pack(message, out);
+    return out->failed ? sonde_error_no_memory() : NULL;
+}
+
+// Messages cross libsonde's interface as bytes of its own type.
+static inline struct bytes bytes_of_public(struct sonde_bytes bytes)
+{
+    return (struct bytes){ bytes.data, bytes.size };
+}
+
+static inline struct sonde_bytes public_bytes(struct bytes bytes)
+{
+    return (struct sonde_bytes){ bytes.data, bytes.size };
+}
+
 static inline struct bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
     return (struct bytes){ binary.data, binary.len };

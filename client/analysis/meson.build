@@ -52,8 +52,6 @@ analysis_lib = static_library(
   'jsonl/timing.c',
   'jsonl/writer.c',
   'modules.c',
-  'output/escape.c',
-  'output/sheet.c',
   'profile/call_tree.c',
   'profile/cpu_metrics.c',
   'profile/function_choice.c',

@@ -1,7 +1,6 @@
 // sonde certs: the certificate authority for devices and their clients.
 #include <stdio.h>
 
-#include "certs/authority.h"
 #include "client/cli/cli.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -31,75 +30,76 @@ struct request {
 
 static int run_init(const struct request *request)
 {
-    struct sonde_error *err = authority_create(request->dir);
+    struct sonde_error *err = sonde_authority_create(request->dir);
     if (!err)
-        log_info("made a certificate authority in %s; keep its " AUTHORITY_KEY_FILE " secret", request->dir);
+        log_info("made a certificate authority in %s; keep its " SONDE_AUTHORITY_KEY_FILE " secret", request->dir);
     return cli_fail(err);
 }
 
-static int issue(const struct request *request, enum subject_kind kind)
+// `role` is NULL for a device.
+static int issue(const struct request *request, const char *role)
 {
-    enum role role = ROLE_OPERATOR;
-    struct subject subject;
-    struct sonde_error *err = request->role ? role_parse(request->role, &role) : NULL;
-    if (!err)
-        err = subject_init(&subject, kind, request->name, role);
+    struct sonde_error *err = sonde_identity_check(request->name, role);
     if (err)
         return cli_usage_error(err);
-    err = authority_issue(request->dir, &subject, request->out);
+    err = sonde_authority_issue(request->dir, request->name, role, request->out);
     if (err)
         return cli_fail(err);
-    if (kind == SUBJECT_DEVICE)
-        log_info("wrote %s for the device %s; copy it there, for 'sonded --certs'", request->out, subject.name);
+    if (!role)
+        log_info("wrote %s for the device %s; copy it there, for 'sonded --certs'", request->out, request->name);
     else
-        log_info("wrote %s for the %s %s; name it with --certs or SONDE_CERTS", request->out, role_name(role),
-                 subject.name);
+        log_info("wrote %s for the %s %s; name it with --certs or SONDE_CERTS", request->out, role, request->name);
     return EXIT_DONE;
 }
 
 static int run_device(const struct request *request)
 {
-    return issue(request, SUBJECT_DEVICE);
+    return issue(request, NULL);
 }
 
 static int run_client(const struct request *request)
 {
-    return issue(request, SUBJECT_CLIENT);
+    return issue(request, request->role ? request->role : "operator");
 }
 
 static int run_revoke(const struct request *request)
 {
     size_t count;
-    struct sonde_error *err = authority_revoke(request->dir, request->name, &count);
+    struct sonde_error *err = sonde_authority_revoke(request->dir, request->name, &count);
     if (err)
         return cli_fail(err);
     if (count)
         log_info("revoked %zu certificate%s of %s", count, count == 1 ? "" : "s", request->name);
     else
         log_info("%s was revoked before", request->name);
-    log_info("to take effect, copy %s/" CERTS_REVOKED_FILE " into the certs folder of each device; sonded needs no "
+    log_info("to take effect, copy %s/" SONDE_REVOKED_FILE " into the certs folder of each device; sonded needs no "
              "restart",
              request->dir);
     return EXIT_DONE;
 }
 
+static const char list_row[] = "%-*s  %-8s  %-10s  %-7s  %s\n";
+
+static void measure_name(void *context, const struct sonde_certificate *certificate)
+{
+    int *width = context;
+    *width = MAX(*width, (int)strlen(certificate->name));
+}
+
+static void print_row(void *width, const struct sonde_certificate *certificate)
+{
+    printf(list_row, *(int *)width, certificate->name, certificate->role ? certificate->role : "device",
+           certificate->expires, certificate->revoked ? "yes" : "no", certificate->serial);
+}
+
 static int run_list(const struct request *request)
 {
-    SCOPED(issued_vec) list = { 0 };
-    struct sonde_error *err = authority_list(request->dir, &list);
+    int width = strlen("NAME");
+    struct sonde_error *err = sonde_authority_list(request->dir, measure_name, &width);
     if (err)
         return cli_fail(err);
-    size_t width = strlen("NAME");
-    VEC_EACH(issued, &list)
-        width = MAX(width, strlen(issued->facts.subject.name));
-    static const char row[] = "%-*s  %-8s  %-10s  %-7s  %s\n";
-    printf(row, (int)width, "NAME", "ROLE", "EXPIRES", "REVOKED", "SERIAL");
-    VEC_EACH(issued, &list) {
-        const struct subject *subject = &issued->facts.subject;
-        printf(row, (int)width, subject->name, subject->kind == SUBJECT_CLIENT ? role_name(subject->role) : "device",
-               issued->facts.expires, issued->revoked ? "yes" : "no", issued->facts.serial.hex);
-    }
-    return EXIT_DONE;
+    printf(list_row, width, "NAME", "ROLE", "EXPIRES", "REVOKED", "SERIAL");
+    return cli_fail(sonde_authority_list(request->dir, print_row, &width));
 }
 
 static const struct action {

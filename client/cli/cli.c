@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/log.h"
+#include "common/sheet.h"
 #include "common/text.h"
 
 const struct command *cli_command;
@@ -15,6 +16,14 @@ static int report(struct sonde_error *err, int status)
     log_error("%s", err->message);
     sonde_error_destroy(err);
     return status;
+}
+
+struct sonde_error *cli_parse_format(const char *text, enum sonde_format *ret)
+{
+    enum sheet_format format = SHEET_TABLE;
+    TRY(sheet_parse_format(text, &format));
+    *ret = (enum sonde_format)format;
+    return NULL;
 }
 
 int cli_fail(struct sonde_error *err)

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <getopt.h>
+#include <sonde/sonde.h>
 
 #include "common/error.h"
+
+DEFINE_AUTO(sonde_reader)
+DEFINE_AUTO(sonde_viewer)
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -28,6 +32,9 @@ extern const char *cli_more_help;         // Printed behind its help. For a list
 
 // getopt_long() that handles -h, --help and mistakes by itself, and then exits. Gives -1 after the last option.
 int cli_next_option(int argc, char **argv, const char *short_options, const struct option *long_options);
+
+// The value of --format.
+struct sonde_error *cli_parse_format(const char *text, enum sonde_format *ret);
 
 // These print one line to stderr and give the exit status. They consume `err`; with NULL they give EXIT_DONE.
 int cli_fail(struct sonde_error *err);

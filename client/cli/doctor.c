@@ -31,21 +31,18 @@ PRINTF_LIKE(4) static void row(struct sheet *sheet, const char *check, enum verd
 // The steps of dialling, up to the one that has failed with `err`, if any.
 static void show_dialling(struct sheet *sheet, const struct sonde_link_info *link, const struct sonde_error *err)
 {
-    const struct sonde_device *device = link->device;
-    if (device->transport != SONDE_TCP) {
-        const char *check = device->transport == SONDE_SSH    ? "ssh"
-                            : device->transport == SONDE_UNIX ? "socket"
-                                                              : "sonded";
-        row(sheet, check, err ? FAILED : FINE, "%s", err ? err->message : device->label);
+    if (link->transport != SONDE_TCP) {
+        const char *check = link->transport == SONDE_SSH ? "ssh" : link->transport == SONDE_UNIX ? "socket" : "sonded";
+        row(sheet, check, err ? FAILED : FINE, "%s", err ? err->message : link->label);
         return;
     }
     enum sonde_dial_step failed = err ? MIN(link->step, SONDE_STEP_CERTIFICATE) : SONDE_STEP_DONE;
     if (failed > SONDE_STEP_NAME)
-        row(sheet, "name", FINE, "%s", device->where.host);
+        row(sheet, "name", FINE, "%s", link->host);
     if (failed > SONDE_STEP_PORT)
-        row(sheet, "port", FINE, "%u is open", device->where.port);
+        row(sheet, "port", FINE, "%u is open", link->port);
     if (!err)
-        row(sheet, "certificate", FINE, "the device is %s; %s", device->name, link->cipher ? link->cipher : "");
+        row(sheet, "certificate", FINE, "the device is %s; %s", link->name, link->cipher ? link->cipher : "");
     else if (failed < SONDE_STEP_CERTIFICATE)
         row(sheet, failed == SONDE_STEP_NAME ? "name" : "port", FAILED, "%s", err->message);
     else
@@ -69,11 +66,11 @@ static void show_device(struct sheet *sheet, const Pb__DescribeDeviceResponse *d
 
 static void show_rights(struct sheet *sheet, const struct sonde_link_info *link, const Pb__ProbeDeviceResponse *probe)
 {
-    if (strcmp(link->hello->role, "viewer") == 0)
+    if (strcmp(link->role, "viewer") == 0)
         row(sheet, "client", LACKING, "%s is a viewer, and cannot record; 'sonde certs client --role operator' can",
-            link->hello->client);
+            link->client);
     else
-        row(sheet, "client", FINE, "%s, with the role %s", link->hello->client, link->hello->role);
+        row(sheet, "client", FINE, "%s, with the role %s", link->client, link->role);
 
     SCOPED(buf) uids = { 0 };
     for (size_t i = 0; i < probe->n_uids; i++)
@@ -95,7 +92,7 @@ static void show_rights(struct sheet *sheet, const struct sonde_link_info *link,
             "whole-system sampling, tracepoints and kernel logs need `system: true` in this client's entry in the "
             "server's config");
 
-    if (link->device->transport == SONDE_PRIVATE || link->device->transport == SONDE_UNIX)
+    if (link->transport == SONDE_PRIVATE || link->transport == SONDE_UNIX)
         row(sheet, "launch", FINE, "commands run here, as you");
     else if (*probe->launch_error)
         row(sheet, "launch", LACKING, "%s", probe->launch_error);
@@ -109,8 +106,8 @@ static void show_store(struct sheet *sheet, struct remote *remote, const Pb__Pro
     AUTO_PB(Pb__ListRecordingsResponse) stored = NULL;
     AUTO(sonde_error) err = *probe->detach_error
                                 ? sonde_error_create(SONDE_FAILED_PRECONDITION, "%s", probe->detach_error)
-                                : sonde_client_call_and_wait(remote->client, "ListRecordings", &request.base,
-                                                             &pb__list_recordings_response__descriptor, &stored);
+                                : remote_call_plainly(remote, "ListRecordings", &request.base,
+                                                      &pb__list_recordings_response__descriptor, &stored);
     if (err)
         row(sheet, "detach", LACKING, "%s", err->message);
     else
@@ -139,10 +136,9 @@ static bool examine(struct remote *remote, struct sheet *sheet)
     }
     Pb__DescribeDeviceRequest describe = PB__DESCRIBE_DEVICE_REQUEST__INIT;
     AUTO_PB(Pb__DescribeDeviceResponse) described = NULL;
-    err = sonde_client_call_and_wait(remote->client, "DescribeDevice", &describe.base,
-                                     &pb__describe_device_response__descriptor, &described);
-    struct sonde_link_info link = sonde_client_info(remote->client);
-    show_dialling(sheet, &link, err);
+    err = remote_call_plainly(remote, "DescribeDevice", &describe.base, &pb__describe_device_response__descriptor,
+                              &described);
+    show_dialling(sheet, sonde_client_info(remote->client), err);
     if (err)
         return false;
     if (described->device && described->clocks)
@@ -150,13 +146,12 @@ static bool examine(struct remote *remote, struct sheet *sheet)
 
     Pb__ProbeDeviceRequest request = PB__PROBE_DEVICE_REQUEST__INIT;
     AUTO_PB(Pb__ProbeDeviceResponse) probe = NULL;
-    if ((err = sonde_client_call_and_wait(remote->client, "ProbeDevice", &request.base,
-                                          &pb__probe_device_response__descriptor, &probe))) {
+    if ((err = remote_call_plainly(remote, "ProbeDevice", &request.base, &pb__probe_device_response__descriptor,
+                                   &probe))) {
         row(sheet, "probe", FAILED, "%s", err->message);
         return false;
     }
-    link = sonde_client_info(remote->client);
-    show_rights(sheet, &link, probe);
+    show_rights(sheet, sonde_client_info(remote->client), probe);
     show_store(sheet, remote, probe);
     show_plugins(sheet, probe);
     return true;

@@ -1,23 +1,22 @@
-#include "client/analysis/report/report.h"
 #include "client/cli/cli.h"
 #include "client/cli/trace_files.h"
 
 static int run_info(int argc, char **argv)
 {
     static const struct option options[] = { { "format", required_argument, NULL, 'f' }, TRACE_FILES_OPTIONS, { 0 } };
-    SCOPED(sheet) sheet = { .out = stdout };
+    enum sonde_format format = SONDE_FORMAT_TABLE;
     for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
         if (trace_files_take_option(option, optarg))
             continue;
-        struct sonde_error *err = sheet_parse_format(optarg, &sheet.format);
+        struct sonde_error *err = cli_parse_format(optarg, &format);
         if (err)
             return cli_usage_error(err);
     }
     if (optind == argc)
         return cli_usage("name the trace");
-    AUTO(trace) trace = NULL;
+    AUTO(sonde_reader) trace = NULL;
     struct sonde_error *err = trace_files_load(argv + optind, argc - optind, &trace);
-    return cli_fail(err ? err : report_info(trace, &sheet));
+    return cli_fail(err ? err : sonde_reader_print_info(trace, format, stdout));
 }
 
 const struct command info_command = {

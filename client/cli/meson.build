@@ -1,5 +1,9 @@
 subdir('top')
 
+# So that it runs from any prefix, and without ldconfig.
+library_rpath = '$ORIGIN/..' / get_option('libdir')
+
+# libsonde comes first, so that errors are its own and not a second copy out of common/.
 sonde = executable(
   'sonde',
   'certs.c',
@@ -8,7 +12,6 @@ sonde = executable(
   'export.c',
   'info.c',
   'main.c',
-  'own_server.c',
   'plugins.c',
   'pull.c',
   'record.c',
@@ -53,6 +56,7 @@ sonde = executable(
   'trace_files.c',
   'view.c',
   'view/live_view.c',
-  dependencies: [analysis_dep, certs_dep, libsonde_dep, top_dep, viewer_dep],
+  dependencies: [libsonde_dep, schema_dep, top_dep],
   install: true,
+  install_rpath: library_rpath,
 )

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "client/cli/remote.h"
-#include "client/lib/download.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -33,17 +32,26 @@ static struct sonde_error *pull_file(struct remote *remote, const char *recordin
                                      const char *path)
 {
     struct progress progress = { .total = file->size };
-    struct sonde_download download = { recording, file, path, isatty(STDERR_FILENO) ? show_progress : NULL, &progress };
-    struct sonde_error *err = sonde_download(remote->client, &download);
+    struct sonde_download_options download = {
+        .size = sizeof download,
+        .recording = recording,
+        .file = file->name,
+        .file_size = file->size,
+        .path = path,
+        .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+        .context = &progress,
+    };
+    uint64_t reused = 0;
+    struct sonde_error *err = sonde_download(remote->client, &download, &reused);
     if (progress.drawn)
         fputs("\r\x1b[K", stderr);
     if (err)
         return err->errno_value && err->code != SONDE_UNAVAILABLE ? err : remote_blame(remote, err);
-    if (download.reused == file->size)
+    if (reused == file->size)
         log_info("%s is here already, and verified", path);
-    else if (download.reused)
+    else if (reused)
         log_info("pulled and verified %s: %s, resumed at %s", path, units_size(file->size).text,
-                 units_size(download.reused).text);
+                 units_size(reused).text);
     else
         log_info("pulled and verified %s: %s", path, units_size(file->size).text);
     return NULL;

@@ -1,16 +1,14 @@
 // sonde record
-#include "client/cli/own_server.h"
 #include "client/cli/record/config.h"
 #include "client/cli/record/detach.h"
 #include "client/cli/record/live.h"
 #include "client/cli/trace_files.h"
 #include "common/log.h"
-#include "proto/textproto.h"
 
 // The recording has succeeded by now, and stays a success without its symbols.
 static int add_symbols(const char *path, int status)
 {
-    bool wanted = trace_files_options()->symbol_paths.count && (status == EXIT_DONE || status == EXIT_COMMAND_FAILED);
+    bool wanted = trace_files_options()->symbol_paths && (status == EXIT_DONE || status == EXIT_COMMAND_FAILED);
     AUTO(sonde_error) err = wanted ? trace_files_symbolize(path, path) : NULL;
     if (err)
         log_warning("%s; the trace is kept, and 'sonde symbolize' can add symbols later", err->message);
@@ -39,12 +37,10 @@ static int record(struct record_options *options, const struct config_file *file
 static struct sonde_error *list_plugins(struct remote *remote)
 {
     TRY(remote_open(remote));
-    AUTO_PB(Pb__GetCapabilitiesResponse) plugins = NULL;
-    TRY(remote_capabilities(remote, &plugins));
-    SCOPED(buf) text = { 0 };
-    textproto_print(&plugins->base, &text);
-    fputs(buf_string(&text), stdout);
-    return text.failed ? sonde_error_no_memory() : NULL;
+    AUTO_FREE char *text = NULL;
+    TRY(remote_blame(remote, sonde_client_call_text(remote->client, "GetCapabilities", "", &text)));
+    fputs(text, stdout);
+    return NULL;
 }
 
 // In the words of hiprofiler_cmd, which scripts look for.
@@ -59,11 +55,11 @@ static int print_port(struct remote *remote)
         cli_fail(err);
         return EXIT_FAILED;
     }
-    const struct sonde_device *device = sonde_client_info(remote->client).device;
-    if (device->transport == SONDE_TCP)
-        printf("OK\nip:%s\nport:%u\n", device->where.host, device->where.port);
+    const struct sonde_link_info *link = sonde_client_info(remote->client);
+    if (link->transport == SONDE_TCP)
+        printf("OK\nip:%s\nport:%u\n", link->host, link->port);
     else
-        printf("OK\n%s\n", device->label);
+        printf("OK\n%s\n", link->label);
     return EXIT_DONE;
 }
 
@@ -85,7 +81,7 @@ static int with_own_server(struct record_options *options, const struct config_f
             log_info("note: -s and -k are for a server on this machine; %s is left as it is", remote->options.device);
         return do_the_job(options, file);
     }
-    struct sonde_error *err = options->start_server ? own_server_start(remote->options.plugin_dir) : NULL;
+    struct sonde_error *err = options->start_server ? sonde_local_server_start(remote->options.plugin_dir) : NULL;
     if (err)
         return cli_fail(err);
     if (options->start_server || options->kill_server || options->list_plugins || options->print_port)
@@ -96,7 +92,7 @@ static int with_own_server(struct record_options *options, const struct config_f
         log_info("note: the server runs on for the recording; 'sonde record -k' stops it later");
     } else if (options->kill_server) {
         remote_deinit(remote);
-        log_and_drop(own_server_stop());
+        log_and_drop(sonde_local_server_stop());
     }
     return status;
 }

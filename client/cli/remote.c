@@ -1,6 +1,5 @@
 #include "client/cli/remote.h"
 
-#include "client/cli/own_server.h"
 #include "common/loop.h"
 
 bool remote_take_option(struct remote *remote, int option, const char *value)
@@ -8,7 +7,7 @@ bool remote_take_option(struct remote *remote, int option, const char *value)
     struct sonde_error *err;
     switch (option) {
     case OPTION_DEVICE:
-        if ((err = sonde_device_parse(value, &(struct sonde_device){ 0 })))
+        if ((err = sonde_device_check(value, &(enum sonde_transport){ 0 })))
             exit(cli_usage_error(err));
         remote->options.device = value;
         return true;
@@ -52,14 +51,14 @@ bool remote_is_named(struct remote *remote)
 
 bool remote_is_this_machine(struct remote *remote)
 {
-    struct sonde_device device;
-    AUTO(sonde_error) err = sonde_device_parse(remote_is_named(remote) ? remote->options.device : NULL, &device);
-    return !err && (device.transport == SONDE_PRIVATE || device.transport == SONDE_UNIX);
+    enum sonde_transport transport;
+    AUTO(sonde_error) err = sonde_device_check(remote_is_named(remote) ? remote->options.device : NULL, &transport);
+    return !err && (transport == SONDE_PRIVATE || transport == SONDE_UNIX);
 }
 
 void remote_prefer_own_server(struct remote *remote)
 {
-    char *device = remote_is_named(remote) ? NULL : own_server_device();
+    char *device = remote_is_named(remote) ? NULL : sonde_local_server_device();
     if (!device)
         return;
     free(remote->owned_device);
@@ -75,6 +74,7 @@ struct sonde_error *remote_open(struct remote *remote)
                                   remote->options.device);
     if (!(remote->base = event_base_create()))
         return sonde_error_errno("create the event loop");
+    remote->options.size = sizeof remote->options;
     return sonde_client_create(remote->base, &remote->options, &remote->client);
 }
 
@@ -87,19 +87,29 @@ void remote_deinit(struct remote *remote)
 
 const char *remote_label(const struct remote *remote)
 {
-    return sonde_client_info(remote->client).device->label;
+    return sonde_client_info(remote->client)->label;
 }
 
 struct sonde_error *remote_blame(const struct remote *remote, struct sonde_error *err)
 {
-    const struct sonde_device *device = sonde_client_info(remote->client).device;
-    return device->transport == SONDE_PRIVATE ? err : sonde_error_wrap(err, "%s", device->label);
+    const struct sonde_link_info *link = sonde_client_info(remote->client);
+    return link->transport == SONDE_PRIVATE ? err : sonde_error_wrap(err, "%s", link->label);
+}
+
+struct sonde_error *remote_call_plainly(struct remote *remote, const char *method, const ProtobufCMessage *request,
+                                        const ProtobufCMessageDescriptor *response_type, void *ret)
+{
+    SCOPED(buf) encoded = { 0 };
+    SCOPED(sonde_bytes) response = { 0 };
+    TRY(message_encode(request, &encoded));
+    TRY(sonde_client_call_and_wait(remote->client, method, public_bytes(buf_bytes(&encoded)), &response));
+    return ret ? message_unpack(response_type, bytes_of_public(response), ret) : NULL;
 }
 
 struct sonde_error *remote_call(struct remote *remote, const char *method, const ProtobufCMessage *request,
                                 const ProtobufCMessageDescriptor *response_type, void *ret)
 {
-    return remote_blame(remote, sonde_client_call_and_wait(remote->client, method, request, response_type, ret));
+    return remote_blame(remote, remote_call_plainly(remote, method, request, response_type, ret));
 }
 
 struct sonde_error *remote_capabilities(struct remote *remote, Pb__GetCapabilitiesResponse **ret)

@@ -1,9 +1,12 @@
 // What the commands that talk to a device share: its options, and the connection.
 #pragma once
 
-#include "client/analysis/output/sheet.h"
+#include <event2/event.h>
+
 #include "client/cli/cli.h"
-#include "client/lib/client.h"
+#include "common/sheet.h"
+#include "proto/message.h"
+#include "proto/service.pb-c.h"
 
 // A command numbers its own long options below these.
 enum {
@@ -73,3 +76,7 @@ int remote_for_each_name(int argc, char **argv, struct sonde_error *(*act)(struc
 
 // Puts the device's name in front of an error, unless it is this machine.
 struct sonde_error *remote_blame(const struct remote *remote, struct sonde_error *err);
+
+// remote_call() without the device's name in an error.
+struct sonde_error *remote_call_plainly(struct remote *remote, const char *method, const ProtobufCMessage *request,
+                                        const ProtobufCMessageDescriptor *response_type, void *ret);

@@ -13,8 +13,9 @@ enum {
 
 void request_parser_deinit(struct request_parser *parser)
 {
-    request_deinit(&parser->request);
+    vec_deinit(&parser->settings);
     vec_deinit(&parser->options);
+    buf_deinit(&parser->help);
 }
 
 static void add(struct request_parser *parser, struct option option)
@@ -28,8 +29,21 @@ static void add(struct request_parser *parser, struct option option)
     parser->options.items[parser->options.count] = (struct option){ 0 };
 }
 
-void request_parser_add_own(struct request_parser *parser, const struct option *own)
+static void add_kind(struct request_parser *parser, const struct sonde_kind *kind)
 {
+    buf_printf(&parser->help, "  %-10s %s\n", kind->name, kind->summary);
+    for (const struct sonde_option *extra = kind->options; extra->name; extra++) {
+        add(parser, (struct option){ extra->name, extra->value ? required_argument : no_argument, NULL,
+                                     FIRST_EXTRA + (int)parser->options.count });
+        buf_printf(&parser->help, "               --%s%s%s: %s\n", extra->name, extra->value ? " " : "",
+                   extra->value ? extra->value : "", extra->help);
+    }
+}
+
+void request_parser_begin(struct request_parser *parser, const struct option *own,
+                          const struct sonde_kind *(*kind_at)(size_t index))
+{
+    parser->request.size = sizeof parser->request;
     static const char *const shared[] = { "process", "thread", "from", "to" };
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         add(parser, (struct option){ shared[i], required_argument, NULL, OPTION_PROCESS + (int)i });
@@ -38,31 +52,30 @@ void request_parser_add_own(struct request_parser *parser, const struct option *
         add(parser, files[i]);
     for (; own->name; own++)
         add(parser, *own);
-}
-
-void request_parser_add_extras(struct request_parser *parser, const struct extra_option *extras)
-{
-    for (; extras && extras->name; extras++)
-        add(parser, (struct option){ extras->name, extras->value ? required_argument : no_argument, NULL,
-                                     FIRST_EXTRA + (int)parser->options.count });
+    for (size_t i = 0; kind_at(i); i++)
+        add_kind(parser, kind_at(i));
+    cli_more_help = buf_string(&parser->help);
 }
 
 static struct sonde_error *take(struct request_parser *parser, int option)
 {
-    struct selection_options *selection = &parser->request.selection;
+    struct sonde_request *request = &parser->request;
     if (trace_files_take_option(option, optarg))
         return NULL;
     if (option >= FIRST_EXTRA) {
-        struct given_option given = { parser->options.items[option - FIRST_EXTRA].name, optarg ? optarg : "" };
-        return vec_push(&parser->request.extras, given) ? NULL : sonde_error_no_memory();
-    }
-    if (option == OPTION_PROCESS || option == OPTION_THREAD) {
-        *(option == OPTION_PROCESS ? &selection->process : &selection->thread) = optarg;
+        struct sonde_setting given = { parser->options.items[option - FIRST_EXTRA].name, optarg ? optarg : "" };
+        if (!vec_push(&parser->settings, given))
+            return sonde_error_no_memory();
+        request->settings = parser->settings.items;
+        request->setting_count = parser->settings.count;
         return NULL;
     }
-    selection->has_to |= option == OPTION_TO;
-    TRY(units_parse_duration(optarg, option == OPTION_TO ? &selection->to : &selection->from));
-    return selection->has_to && selection->to <= selection->from
+    if (option == OPTION_PROCESS || option == OPTION_THREAD) {
+        *(option == OPTION_PROCESS ? &request->process : &request->thread) = optarg;
+        return NULL;
+    }
+    TRY(units_parse_duration(optarg, option == OPTION_TO ? &request->to : &request->from));
+    return option == OPTION_TO && request->to <= request->from
                ? sonde_error_create(SONDE_INVALID_ARGUMENT, "--to must lie after --from")
                : NULL;
 }
@@ -78,23 +91,10 @@ int request_parser_next(struct request_parser *parser, int argc, char **argv, co
     return option;
 }
 
-struct sonde_error *request_check_extras(const struct request *request, const char *kind,
-                                         const struct extra_option *extras)
+const struct sonde_kind *request_find_kind(const struct sonde_kind *(*kind_at)(size_t index), const char *name)
 {
-    VEC_EACH(given, &request->extras) {
-        const struct extra_option *extra = extras;
-        while (extra && extra->name && strcmp(extra->name, given->name) != 0)
-            extra++;
-        if (!extra || !extra->name)
-            return sonde_error_create(SONDE_INVALID_ARGUMENT, "'%s' takes no --%s", kind, given->name);
-    }
-    return NULL;
-}
-
-void request_describe(struct buf *help, const char *name, const char *summary, const struct extra_option *extras)
-{
-    buf_printf(help, "  %-10s %s\n", name, summary);
-    for (; extras && extras->name; extras++)
-        buf_printf(help, "               --%s%s%s: %s\n", extras->name, extras->value ? " " : "",
-                   extras->value ? extras->value : "", extras->help);
+    size_t index = 0;
+    while (kind_at(index) && strcmp(kind_at(index)->name, name) != 0)
+        index++;
+    return kind_at(index);
 }

@@ -1,8 +1,9 @@
 // The options that `sonde report` and `sonde export` share, and those that only some kinds take.
 #pragma once
 
-#include "client/analysis/report/report.h"
 #include "client/cli/cli.h"
+#include "common/buf.h"
+#include "common/vec.h"
 
 #define REQUEST_HELP                                                                                                   \
     "      --process NAME|PID  only this process; a part of the name will do\n"                                        \
@@ -11,22 +12,21 @@
 
 // Starts as zero.
 struct request_parser {
-    struct request request;
+    struct sonde_request request;
+    VEC(struct sonde_setting) settings;
     VEC(struct option) options;
+    struct buf help;
 };
 
 void request_parser_deinit(struct request_parser *parser);
 
-// Before parsing: makes options known. The command's own have letters as values. Both lists end with a NULL name.
-void request_parser_add_own(struct request_parser *parser, const struct option *own);
-void request_parser_add_extras(struct request_parser *parser, const struct extra_option *extras);
+// Makes the options known, and lists the kinds in the help. The command's own options have letters as values, and end
+// with a NULL name. `kind_at` is sonde_report_kind or sonde_export_kind.
+void request_parser_begin(struct request_parser *parser, const struct option *own,
+                          const struct sonde_kind *(*kind_at)(size_t index));
 
 // Like cli_next_option(), but gives only the command's own.
 int request_parser_next(struct request_parser *parser, int argc, char **argv, const char *short_options);
 
-// An error if an option was given that is not among these.
-struct sonde_error *request_check_extras(const struct request *request, const char *kind,
-                                         const struct extra_option *extras);
-
-// One kind, for the help.
-void request_describe(struct buf *help, const char *name, const char *summary, const struct extra_option *extras);
+// NULL if there is none.
+const struct sonde_kind *request_find_kind(const struct sonde_kind *(*kind_at)(size_t index), const char *name);

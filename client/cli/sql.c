@@ -1,17 +1,18 @@
 #include <signal.h>
+#include <sqlite3.h>
 
-#include "client/analysis/sql/database.h"
 #include "client/cli/cli.h"
 #include "client/cli/trace_files.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/sheet.h"
 
 #define MAX_SCRIPT (16 * MIB)
 
 struct shell {
-    struct trace *trace;
-    sqlite3 *db;
-    struct sheet sheet;
+    struct sonde_reader *trace;
+    sqlite3 *db; // The reader's.
+    enum sonde_format format;
     bool quit;
 };
 
@@ -20,36 +21,39 @@ static sqlite3 *volatile interruptible;
 static void shell_deinit(struct shell *shell)
 {
     interruptible = NULL;
-    sheet_deinit(&shell->sheet);
-    sqlite3_close_v2(shell->db);
-    trace_destroy(shell->trace);
+    sonde_reader_destroy(shell->trace);
 }
 
 static struct sonde_error *print_schema(struct shell *shell, const char *table)
 {
-    AUTO(sqlite3_stmt) statement = NULL;
-    TRY(database_prepare(shell->db,
-                         "SELECT name, (SELECT group_concat(c.name, ', ') FROM pragma_table_info(m.name) c) AS columns"
-                         " FROM sqlite_master m WHERE type IN ('table', 'view') AND ?1 IN ('', name) ORDER BY name",
-                         &statement));
-    sqlite3_bind_text(statement, 1, table, -1, SQLITE_STATIC);
-    return database_print(statement, &shell->sheet, NULL, NULL, 0);
+    char *sql =
+        sqlite3_mprintf("SELECT name, (SELECT group_concat(c.name, ', ') FROM pragma_table_info(m.name) c) AS columns"
+                        " FROM sqlite_master m WHERE type IN ('table', 'view') AND %Q IN ('', name) ORDER BY name",
+                        table);
+    struct sonde_error *err =
+        sql ? sonde_reader_print_sql(shell->trace, sql, shell->format, stdout) : sonde_error_no_memory();
+    sqlite3_free(sql);
+    return err;
 }
 
 static struct sonde_error *print_tables(struct shell *shell)
 {
-    AUTO(sqlite3_stmt) names = NULL;
-    TRY(database_prepare(
-        shell->db, "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY type, name", &names));
-    sheet_begin(&shell->sheet, NULL, NULL, SHEET_COLUMNS("name", "type", "rows"));
+    static const char sql[] =
+        "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY type, name";
+    sqlite3_stmt *names;
+    if (sqlite3_prepare_v2(shell->db, sql, -1, &names, NULL) != SQLITE_OK)
+        return sonde_error_create(SONDE_INTERNAL, "%s", sqlite3_errmsg(shell->db));
+    SCOPED(sheet) sheet = { .out = stdout, .format = (enum sheet_format)shell->format };
+    sheet_begin(&sheet, NULL, NULL, SHEET_COLUMNS("name", "type", "rows"));
     while (sqlite3_step(names) == SQLITE_ROW) {
         const char *name = (const char *)sqlite3_column_text(names, 0);
-        const struct table *table = name ? trace_table(shell->trace, name) : NULL;
-        sheet_string(&shell->sheet, name);
-        sheet_string(&shell->sheet, (const char *)sqlite3_column_text(names, 1));
-        table ? sheet_count(&shell->sheet, table->count) : sheet_null(&shell->sheet);
+        int64_t rows = name ? sonde_reader_row_count(shell->trace, name) : -1;
+        sheet_string(&sheet, name);
+        sheet_string(&sheet, (const char *)sqlite3_column_text(names, 1));
+        rows >= 0 ? sheet_count(&sheet, rows) : sheet_null(&sheet);
     }
-    return NULL;
+    sqlite3_finalize(names);
+    return sheet_finish(&sheet);
 }
 
 static struct sonde_error *run_dot_command(struct shell *shell, const char *line)
@@ -61,7 +65,7 @@ static struct sonde_error *run_dot_command(struct shell *shell, const char *line
     if (strcmp(command, ".schema") == 0)
         return print_schema(shell, argument);
     if (strcmp(command, ".format") == 0)
-        return sheet_parse_format(argument, &shell->sheet.format);
+        return cli_parse_format(argument, &shell->format);
     shell->quit = strcmp(command, ".quit") == 0 || strcmp(command, ".exit") == 0;
     return shell->quit
                ? NULL
@@ -71,10 +75,8 @@ static struct sonde_error *run_dot_command(struct shell *shell, const char *line
 
 static struct sonde_error *run_text(struct shell *shell, const char *text)
 {
-    AUTO(sonde_error) err =
-        *text == '.' ? run_dot_command(shell, text) : database_run_script(shell->db, shell->trace, text, &shell->sheet);
-    TRY(sheet_finish(&shell->sheet));
-    return TAKE(err);
+    return *text == '.' ? run_dot_command(shell, text)
+                        : sonde_reader_print_sql(shell->trace, text, shell->format, stdout);
 }
 
 static void interrupt(int signal_number)
@@ -125,7 +127,7 @@ static struct sonde_error *run_shell(struct shell *shell, char **paths, int coun
     }
     TRY(trace_files_load(paths, count, &shell->trace));
     TRY(trace_files_warn(shell->trace));
-    TRY(database_open(shell->trace, &shell->db));
+    TRY(sonde_reader_database(shell->trace, &shell->db));
     if (query)
         return sonde_error_wrap(run_text(shell, query), "%s",
                                 script_path && strcmp(script_path, "-") != 0 ? script_path : "query");
@@ -138,12 +140,12 @@ static int run_sql(int argc, char **argv)
     static const struct option options[] = {
         { "format", required_argument, NULL, 'F' }, { "file", required_argument, NULL, 'f' }, TRACE_FILES_OPTIONS, { 0 }
     };
-    SCOPED(shell) shell = { .sheet = { .out = stdout } };
+    SCOPED(shell) shell = { 0 };
     const char *query = NULL, *script_path = NULL;
     for (int option; (option = cli_next_option(argc, argv, "f:", options)) != -1;) {
         if (trace_files_take_option(option, optarg))
             continue;
-        struct sonde_error *err = option == 'F' ? sheet_parse_format(optarg, &shell.sheet.format) : NULL;
+        struct sonde_error *err = option == 'F' ? cli_parse_format(optarg, &shell.format) : NULL;
         if (err)
             return cli_usage_error(err);
         script_path = option == 'f' ? optarg : script_path;

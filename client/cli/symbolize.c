@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "client/cli/cli.h"
 #include "client/cli/trace_files.h"
 
@@ -10,7 +12,7 @@ static int run_symbolize(int argc, char **argv)
             output = optarg;
     if (argc - optind != 1 || strcmp(argv[optind], "-") == 0)
         return cli_usage("name one trace file");
-    if (!trace_files_options()->symbol_paths.count)
+    if (!trace_files_options()->symbol_paths)
         return cli_usage("say with --symbols where the debug files are");
     return cli_fail(trace_files_symbolize(argv[optind], output ? output : argv[optind]));
 }

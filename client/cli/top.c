@@ -74,11 +74,11 @@ static void on_note(void *argument, const char *text)
 static void on_ended(void *argument, struct sonde_error *err)
 {
     struct top *top = argument;
-    const struct sonde_device *device = sonde_client_info(top->feed.client).device;
+    const struct sonde_link_info *link = sonde_client_info(top->feed.client);
     if (top->error)
         sonde_error_destroy(err);
     else
-        top->error = device->transport == SONDE_PRIVATE ? err : sonde_error_wrap(err, "%s", device->label);
+        top->error = link->transport == SONDE_PRIVATE ? err : sonde_error_wrap(err, "%s", link->label);
     event_base_loopbreak(top->base);
 }
 
@@ -114,8 +114,8 @@ static struct sonde_error *watch(struct top *top, struct remote *remote)
     TRY(remote_open(remote));
     top->base = remote->base;
     top->feed.client = remote->client;
-    const struct sonde_device *device = sonde_client_info(remote->client).device;
-    top->listing.has_our_users = device->transport == SONDE_PRIVATE || device->transport == SONDE_UNIX;
+    const struct sonde_link_info *link = sonde_client_info(remote->client);
+    top->listing.has_our_users = link->transport == SONDE_PRIVATE || link->transport == SONDE_UNIX;
 
     struct event *signals[COUNT_OF(ending_signals)] = { 0 };
     if (!(top->error = start(top, signals)))

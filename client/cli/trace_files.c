@@ -1,14 +1,13 @@
 #include "client/cli/trace_files.h"
 
+#include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "client/analysis/input/load.h"
-#include "client/analysis/sql/database.h"
-#include "client/analysis/symbols/store.h"
-#include "client/cli/cli.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "common/vec.h"
 
 #define QUIET_BYTES (16 * MIB)
 
@@ -21,7 +20,17 @@ struct progress {
     uint64_t last;
 };
 
-static struct import_options options;
+static VEC(const char *) symbol_paths;
+static struct sonde_reader_options options = { .size = sizeof options };
+
+static void add_symbol_path(const char *path)
+{
+    if (!vec_reserve(&symbol_paths, 2))
+        exit(cli_fail(sonde_error_no_memory()));
+    symbol_paths.items[symbol_paths.count++] = path;
+    symbol_paths.items[symbol_paths.count] = NULL;
+    options.symbol_paths = symbol_paths.items;
+}
 
 bool trace_files_take_option(int option, const char *value)
 {
@@ -34,12 +43,12 @@ bool trace_files_take_option(int option, const char *value)
         exit(cli_usage("--sysroot %s is not a folder", value));
     if (option == OPTION_SYSROOT)
         options.sysroot = value;
-    else if (!vec_push(&options.symbol_paths, value))
-        exit(cli_fail(sonde_error_no_memory()));
+    else
+        add_symbol_path(value);
     return true;
 }
 
-const struct import_options *trace_files_options(void)
+const struct sonde_reader_options *trace_files_options(void)
 {
     return &options;
 }
@@ -59,36 +68,41 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
     fputs(progress->terminal ? "" : "\n", stderr);
 }
 
-struct sonde_error *trace_files_load(char **paths, int count, struct trace **ret)
+struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret)
 {
     struct progress progress = { .terminal = isatty(STDERR_FILENO), .last = clock_boottime() };
-    struct sonde_error *err =
-        trace_load((const char *const *)paths, (size_t)count, &options, show_progress, &progress, ret);
+    struct sonde_reader_options shown = options;
+    shown.progress = show_progress;
+    shown.context = &progress;
+    struct sonde_error *err = sonde_reader_open((const char *const *)paths, (size_t)count, &shown, ret);
     if (progress.shown && progress.terminal)
         fputs("\r\033[K", stderr);
     return err;
 }
 
-struct sonde_error *trace_files_warn(struct trace *trace)
+static int show_warning(void *shown, int count, char **values, char **names)
 {
-    AUTO(sqlite3) db = NULL;
-    AUTO(sqlite3_stmt) warnings = NULL;
-    TRY(database_open(trace, &db));
-    TRY(database_prepare(db, "SELECT detail FROM health WHERE severity = 'warning'", &warnings));
-    for (int count = 0; count <= MOST_WARNINGS && sqlite3_step(warnings) == SQLITE_ROW; count++)
-        log_warning("%s", count < MOST_WARNINGS ? (const char *)sqlite3_column_text(warnings, 0)
-                                                : "'sonde info' lists the rest");
+    bool is_last = ++*(int *)shown > MOST_WARNINGS;
+    log_warning("%s", is_last ? "'sonde info' lists the rest" : values[0]);
+    return is_last;
+}
+
+struct sonde_error *trace_files_warn(struct sonde_reader *trace)
+{
+    sqlite3 *db = NULL;
+    TRY(sonde_reader_database(trace, &db));
+    sqlite3_exec(db, "SELECT detail FROM health WHERE severity = 'warning'", show_warning, &(int){ 0 }, NULL);
     return NULL;
 }
 
 struct sonde_error *trace_files_symbolize(const char *path, const char *output)
 {
-    AUTO(trace) trace = NULL;
-    struct stored_symbols stored;
+    AUTO(sonde_reader) trace = NULL;
+    size_t addresses = 0, modules = 0;
     TRY(trace_files_load((char *[]){ (char *)path }, 1, &trace));
     TRY(trace_files_warn(trace));
-    TRY(symbols_store(trace, path, output, &stored));
-    log_info("%s now has the symbols of %s addresses in %zu module%s", output, units_count(stored.addresses).text,
-             stored.modules, stored.modules == 1 ? "" : "s");
+    TRY(sonde_symbols_store(trace, path, output, &addresses, &modules));
+    log_info("%s now has the symbols of %s addresses in %zu module%s", output, units_count(addresses).text, modules,
+             modules == 1 ? "" : "s");
     return NULL;
 }

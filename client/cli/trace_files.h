@@ -1,7 +1,7 @@
 // For the commands that read traces.
 #pragma once
 
-#include "client/analysis/trace.h"
+#include "client/cli/cli.h"
 
 enum {
     OPTION_SYMBOLS = 0x1800,
@@ -24,14 +24,14 @@ enum {
 // Takes one of TRACE_FILES_OPTIONS, and exits if its value is wrong. False for any other option.
 bool trace_files_take_option(int option, const char *value);
 
-// What those options have said. A live command copies it into its trace.
-const struct import_options *trace_files_options(void);
+// What those options have said. `symbol_paths` is NULL without --symbols.
+const struct sonde_reader_options *trace_files_options(void);
 
 // Imports them, and shows on stderr how far a long import is.
-struct sonde_error *trace_files_load(char **paths, int count, struct trace **ret);
+struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret);
 
 // Repeats the health's warnings on stderr, for commands whose output has no place for them.
-struct sonde_error *trace_files_warn(struct trace *trace);
+struct sonde_error *trace_files_warn(struct sonde_reader *trace);
 
 // Imports an .htrace with --symbols, and writes it with them to `output`, which may be the same file.
 struct sonde_error *trace_files_symbolize(const char *path, const char *output);

@@ -45,11 +45,11 @@ static struct sonde_error *view_files(struct view_options *view, char **paths, i
     if (!base)
         return sonde_error_errno("create the event loop");
     view->viewer.title = paths[0];
-    AUTO(viewer) viewer = NULL;
-    struct trace *trace = NULL;
-    TRY(viewer_create(base, &view->viewer, &viewer));
+    AUTO(sonde_viewer) viewer = NULL;
+    struct sonde_reader *trace = NULL;
+    TRY(sonde_viewer_create(base, &view->viewer, &viewer));
     TRY(trace_files_load(paths, count, &trace));
-    TRY(viewer_show(viewer, trace));
+    TRY(sonde_viewer_show(viewer, trace));
     view_announce(view, viewer);
     view_serve(base);
     return NULL;
@@ -57,7 +57,7 @@ static struct sonde_error *view_files(struct view_options *view, char **paths, i
 
 static int run(int argc, char **argv)
 {
-    struct view_options view = { .viewer = { .editor = getenv("SONDE_EDITOR"), .window = 120 * NS_PER_S } };
+    struct view_options view = { .viewer = { .size = sizeof view.viewer, .editor = getenv("SONDE_EDITOR") } };
     SCOPED(record_options) options = { .more = { own_options, take_option, &view } };
     struct sonde_error *err = record_options_parse(argc, argv, &options);
     if (err)

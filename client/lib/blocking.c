@@ -1,7 +1,7 @@
 // A call that waits, on top of those that do not.
 #include "client/lib/client.h"
 
-struct sonde_error *sonde_client_wait(struct sonde_client *client, void *context, const bool *done)
+struct sonde_error *client_wait(struct sonde_client *client, void *context, const bool *done)
 {
     struct event_base *base = sonde_client_base(client);
     while (!*done) {
@@ -14,26 +14,46 @@ struct sonde_error *sonde_client_wait(struct sonde_client *client, void *context
 }
 
 struct waiter {
-    const ProtobufCMessageDescriptor *response_type;
-    void *ret;
+    struct sonde_client *client;
+    const char *method;
+    struct buf response;
     struct sonde_error *error;
     bool done;
 };
 
-static void on_response(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void waiter_deinit(struct waiter *waiter)
+{
+    buf_deinit(&waiter->response);
+}
+
+static void on_response(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct waiter *waiter = argument;
-    waiter->done = end;
-    if (end)
-        waiter->error = err || !waiter->ret ? err : message_unpack(waiter->response_type, body, waiter->ret);
+    waiter->done = true;
+    waiter->error =
+        end ? err
+            : sonde_error_create(SONDE_INVALID_ARGUMENT, "%s gives a stream; use sonde_client_call()", waiter->method);
+    buf_append(&waiter->response, body.data, body.size);
+    sonde_client_cancel(waiter->client, waiter);
 }
 
 struct sonde_error *sonde_client_call_and_wait(struct sonde_client *client, const char *method,
-                                               const ProtobufCMessage *request,
-                                               const ProtobufCMessageDescriptor *response_type, void *ret)
+                                               struct sonde_bytes request, struct sonde_bytes *ret)
 {
-    struct waiter waiter = { .response_type = response_type, .ret = ret };
+    SCOPED(waiter) waiter = { client, method };
     TRY(sonde_client_call(client, method, request, on_response, &waiter));
-    TRY(sonde_client_wait(client, &waiter, &waiter.done));
-    return waiter.error;
+    TRY(client_wait(client, &waiter, &waiter.done));
+    TRY(waiter.error);
+    return ret ? api_give_bytes(&waiter.response, ret) : NULL;
+}
+
+struct sonde_error *sonde_connect(const char *device, const char *certs, struct sonde_client **ret)
+{
+    struct sonde_client_options options = { .size = sizeof options, .device = device, .certs = certs };
+    AUTO(sonde_client) client = NULL;
+    TRY(sonde_client_create(NULL, &options, &client));
+    TRY(sonde_error_wrap(sonde_client_call_and_wait(client, "GetCapabilities", (struct sonde_bytes){ 0 }, NULL), "%s",
+                         sonde_client_info(client)->label));
+    *ret = TAKE(client);
+    return NULL;
 }

@@ -87,7 +87,7 @@ static void append_quoted(struct buf *out, const char *word)
     buf_append_byte(out, '\'');
 }
 
-static struct sonde_error *spawn_ssh(const struct sonde_device *device, pid_t *pid, int *fd)
+static struct sonde_error *spawn_ssh(const struct device *device, pid_t *pid, int *fd)
 {
     SCOPED(buf) remote = { 0 };
     append_quoted(&remote, *device->path ? device->path : "sonded");
@@ -114,13 +114,12 @@ static struct sonde_error *spawn_ssh(const struct sonde_device *device, pid_t *p
     return spawn(argv, false, pid, fd);
 }
 
-struct sonde_error *child_spawn(const struct sonde_device *device, const struct private_options *options, pid_t *pid,
-                                int *fd)
+struct sonde_error *child_spawn(const struct device *device, const struct private_options *options, pid_t *pid, int *fd)
 {
     return device->transport == SONDE_SSH ? spawn_ssh(device, pid, fd) : spawn_private(options, pid, fd);
 }
 
-struct sonde_error *child_reap(const struct sonde_device *device, pid_t pid)
+struct sonde_error *child_reap(const struct device *device, pid_t pid)
 {
     int status = 0;
     pid_t reaped = 0;

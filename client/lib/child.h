@@ -14,9 +14,9 @@ struct private_options {
 };
 
 // Starts the program for a private or an ssh device, with a socket as its standard input and output.
-struct sonde_error *child_spawn(const struct sonde_device *device, const struct private_options *options, pid_t *pid,
+struct sonde_error *child_spawn(const struct device *device, const struct private_options *options, pid_t *pid,
                                 int *fd);
 
 // After the socket has been closed: waits for the program. Gives an error if it failed in a way that explains the
 // end of the link.
-struct sonde_error *child_reap(const struct sonde_device *device, pid_t pid);
+struct sonde_error *child_reap(const struct device *device, pid_t pid);

@@ -27,16 +27,16 @@ enum {
 struct open_call {
     TAILQ_ENTRY(open_call) link;
     uint32_t id;
-    const char *method; // The caller's.
-    struct buf body;    // Until it is sent.
+    struct buf body; // Until it is sent.
     bool sent;
     sonde_response_callback *callback;
     void *context;
+    char method[];
 };
 
 struct sonde_client {
-    struct event_base *base;
-    struct sonde_device device;
+    struct event_base *base, *own_base;
+    struct device device;
     struct private_options private;
     struct tls_context *tls;
     Pb__HelloRequest greeting;
@@ -51,6 +51,7 @@ struct sonde_client {
     struct event *dial_now, *tick;
     unsigned silent_ticks;
     uint64_t bytes_received;
+    struct sonde_link_info info;
 
     TAILQ_HEAD(, open_call) calls;
     uint32_t last_call_id;
@@ -68,7 +69,7 @@ static void end_call(struct sonde_client *client, struct open_call *call, struct
     sonde_response_callback *callback = call->callback;
     void *context = call->context;
     forget(client, call);
-    callback(context, body, true, err);
+    callback(context, public_bytes(body), true, err);
 }
 
 // Gives the child's reason for the end of the link, if it has one.
@@ -176,7 +177,7 @@ static struct sonde_error *on_envelope(struct sonde_client *client, const struct
         if (envelope->end || envelope->status)
             end_call(client, call, envelope->body, error_of(envelope));
         else
-            call->callback(call->context, envelope->body, false, NULL);
+            call->callback(call->context, public_bytes(envelope->body), false, NULL);
         break;
     }
     return NULL;
@@ -275,32 +276,38 @@ static struct sonde_error *load_certs(struct sonde_client *client, const char *g
     return tls_context_create(&options, &client->tls);
 }
 
-struct sonde_error *sonde_client_create(struct event_base *base, const struct sonde_client_options *options,
+struct sonde_error *sonde_client_create(struct event_base *base, const struct sonde_client_options *given,
                                         struct sonde_client **ret)
 {
+    struct sonde_client_options options;
+    TRY(API_READ(&options, given));
+    AUTO(event_base) own_base = base ? NULL : event_base_create();
+    if (!base && !(base = own_base))
+        return sonde_error_errno("create the event loop");
     AUTO(sonde_client) client = malloc(sizeof *client);
     if (!client)
         return sonde_error_no_memory();
     *client = (struct sonde_client){
         .base = base,
-        .private = { options->plugin_dir ? strdup(options->plugin_dir) : NULL, options->prefer_running },
+        .own_base = TAKE(own_base),
+        .private = { options.plugin_dir ? strdup(options.plugin_dir) : NULL, options.prefer_running },
         .greeting = PB__HELLO_REQUEST__INIT,
-        .silence_limit = options->silence_limit ? options->silence_limit : DEFAULT_SILENCE_LIMIT,
+        .silence_limit = options.silence_limit ? options.silence_limit : DEFAULT_SILENCE_LIMIT,
         .dial_now = event_new(base, -1, 0, begin_dial, client),
         .tick = event_new(base, -1, EV_PERSIST, on_tick, client),
         .calls = TAILQ_HEAD_INITIALIZER(client->calls),
         .last_call_id = HELLO_CALL_ID,
     };
-    if (!client->dial_now || !client->tick || (options->plugin_dir && !client->private.plugin_dir))
+    if (!client->dial_now || !client->tick || (options.plugin_dir && !client->private.plugin_dir))
         return sonde_error_no_memory();
-    TRY(sonde_device_parse(options->device, &client->device));
+    TRY(device_parse(options.device, &client->device));
     enum sonde_transport transport = client->device.transport;
     if (transport == SONDE_TCP)
-        TRY(load_certs(client, options->certs));
+        TRY(load_certs(client, options.certs));
     client->greeting.link_token = random_token();
-    client->greeting.zstd = options->compression == SONDE_COMPRESS_REMOTE
+    client->greeting.zstd = options.compression == SONDE_COMPRESS_REMOTE
                                 ? transport == SONDE_TCP || transport == SONDE_SSH
-                                : options->compression == SONDE_COMPRESS_ALWAYS;
+                                : options.compression == SONDE_COMPRESS_ALWAYS;
     *ret = TAKE(client);
     return NULL;
 }
@@ -318,23 +325,26 @@ void sonde_client_destroy(struct sonde_client *client)
     message_destroy(client->hello);
     tls_context_destroy(client->tls);
     free(client->private.plugin_dir);
+    event_base_destroy(client->own_base);
     free(client);
 }
 
-struct sonde_error *sonde_client_call(struct sonde_client *client, const char *method, const ProtobufCMessage *request,
+struct sonde_error *sonde_client_call(struct sonde_client *client, const char *method, struct sonde_bytes request,
                                       sonde_response_callback *callback, void *context)
 {
-    SCOPED(buf) body = { 0 };
-    message_pack(request, &body);
-    if (body.size + KIB > FRAME_MAX_REQUEST)
+    if (request.size + KIB > FRAME_MAX_REQUEST)
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "the %s request has %s, and the limit is %s", method,
-                                  units_size(body.size).text, units_size(FRAME_MAX_REQUEST).text);
-    struct open_call *call = body.failed ? NULL : malloc(sizeof *call);
+                                  units_size(request.size).text, units_size(FRAME_MAX_REQUEST).text);
+    SCOPED(buf) body = { 0 };
+    buf_append(&body, request.data, request.size);
+    size_t method_size = strlen(method) + 1;
+    struct open_call *call = body.failed ? NULL : malloc(sizeof *call + method_size);
     if (!call)
         return sonde_error_no_memory();
     client->last_call_id = MAX(client->last_call_id + 1, HELLO_CALL_ID + 1);
-    *call = (struct open_call){ .id = client->last_call_id, .method = method, .body = body };
+    *call = (struct open_call){ .id = client->last_call_id, .body = body };
     body = (struct buf){ 0 };
+    memcpy(call->method, method, method_size);
     call->callback = callback;
     call->context = context;
     TAILQ_INSERT_TAIL(&client->calls, call, link);
@@ -343,6 +353,14 @@ struct sonde_error *sonde_client_call(struct sonde_client *client, const char *m
     else
         event_active(client->dial_now, 0, 0);
     return NULL;
+}
+
+struct sonde_error *client_call(struct sonde_client *client, const char *method, const ProtobufCMessage *request,
+                                sonde_response_callback *callback, void *context)
+{
+    SCOPED(buf) body = { 0 };
+    TRY(message_encode(request, &body));
+    return sonde_client_call(client, method, public_bytes(buf_bytes(&body)), callback, context);
 }
 
 void sonde_client_cancel(struct sonde_client *client, void *context)
@@ -357,16 +375,22 @@ void sonde_client_cancel(struct sonde_client *client, void *context)
     }
 }
 
-struct sonde_link_info sonde_client_info(const struct sonde_client *client)
+const struct sonde_link_info *sonde_client_info(struct sonde_client *client)
 {
     const struct tls *tls = client->link ? link_tls(client->link) : NULL;
-    return (struct sonde_link_info){
-        .device = &client->device,
+    client->info = (struct sonde_link_info){
+        .transport = client->device.transport,
+        .label = client->device.label,
+        .name = client->device.name,
+        .host = client->device.where.host,
+        .port = client->device.where.port,
         .step = client->step,
-        .hello = client->hello,
+        .client = client->hello ? client->hello->client : NULL,
+        .role = client->hello ? client->hello->role : NULL,
         .cipher = tls && tls_is_established(tls) ? tls_cipher(tls) : NULL,
         .bytes_received = client->bytes_received,
     };
+    return &client->info;
 }
 
 struct event_base *sonde_client_base(const struct sonde_client *client)

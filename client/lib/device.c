@@ -17,8 +17,7 @@ static struct sonde_error *malformed(const char *text)
 }
 
 // [NAME@]HOST[:PORT]
-static struct sonde_error *parse_authority(const char *text, size_t size, uint16_t default_port,
-                                           struct sonde_device *device)
+static struct sonde_error *parse_authority(const char *text, size_t size, uint16_t default_port, struct device *device)
 {
     char authority[sizeof device->label];
     snprintf(authority, sizeof authority, "%.*s", (int)size, text);
@@ -32,9 +31,9 @@ static struct sonde_error *parse_authority(const char *text, size_t size, uint16
     return *device->where.host && *device->where.host != '-' && *device->name != '-' ? NULL : malformed(device->label);
 }
 
-struct sonde_error *sonde_device_parse(const char *text, struct sonde_device *ret)
+struct sonde_error *device_parse(const char *text, struct device *ret)
 {
-    *ret = (struct sonde_device){ .transport = SONDE_PRIVATE, .label = "this machine" };
+    *ret = (struct device){ .transport = SONDE_PRIVATE, .label = "this machine" };
     if (!text || !*text)
         return NULL;
     if (strlen(text) >= sizeof ret->path)
@@ -57,6 +56,14 @@ struct sonde_error *sonde_device_parse(const char *text, struct sonde_device *re
     TRY(parse_authority(text, strlen(text), DEFAULT_PORT, ret));
     if (!*ret->name)
         snprintf(ret->name, sizeof ret->name, "%s", ret->where.host);
+    return NULL;
+}
+
+struct sonde_error *sonde_device_check(const char *text, enum sonde_transport *ret)
+{
+    struct device device;
+    TRY(device_parse(text, &device));
+    *ret = device.transport;
     return NULL;
 }
 

@@ -21,7 +21,7 @@ struct lookup_result {
 };
 
 struct dial {
-    const struct sonde_device *device;
+    const struct device *device;
     dial_callback *done;
     void *context;
     struct event *event;
@@ -143,7 +143,7 @@ static struct sonde_error *begin_lookup(struct dial *dial)
     return NULL;
 }
 
-struct sonde_error *dial_create(struct event_base *base, const struct sonde_device *device, dial_callback *done,
+struct sonde_error *dial_create(struct event_base *base, const struct device *device, dial_callback *done,
                                 void *context, struct dial **ret)
 {
     AUTO(dial) dial = malloc(sizeof *dial);

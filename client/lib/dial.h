@@ -11,7 +11,7 @@ struct dial;
 typedef void dial_callback(void *context, int fd, struct sonde_error *err);
 
 // `device` must outlive the dial.
-struct sonde_error *dial_create(struct event_base *base, const struct sonde_device *device, dial_callback *done,
+struct sonde_error *dial_create(struct event_base *base, const struct device *device, dial_callback *done,
                                 void *context, struct dial **ret);
 void dial_destroy(struct dial *dial);
 DEFINE_AUTO(dial)

@@ -1,9 +1,8 @@
-#include "client/lib/download.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "client/lib/client.h"
 #include "common/file.h"
 #include "common/sha256.h"
 #include "proto/htrace.h"
@@ -19,7 +18,8 @@ enum {
 
 struct transfer {
     struct sonde_client *client;
-    struct sonde_download *download;
+    const struct sonde_download_options *download;
+    uint64_t reused;
     uint8_t header[HTRACE_HEADER_SIZE]; // The device's. Two files with the same header hold the same records.
     const char *part_path;
     int fd; // -1 while it is the header that is being fetched.
@@ -42,16 +42,15 @@ static struct sonde_error *store(struct transfer *transfer, struct bytes data)
     return NULL;
 }
 
-static void on_piece(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_piece(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct transfer *transfer = argument;
-    struct pb_reader reader = pb_read(body);
+    struct pb_reader reader = pb_read(bytes_of_public(body));
     for (struct pb_field field; !err && pb_next(&reader, &field);)
         if (field.number == DATA_FIELD && field.bytes.size)
             err = store(transfer, field.bytes);
     if (!err && end && transfer->have < transfer->want)
-        err = sonde_error_create(SONDE_DATA_LOSS, "%s is shorter than the device has said",
-                                 transfer->download->file->name);
+        err = sonde_error_create(SONDE_DATA_LOSS, "%s is shorter than the device has said", transfer->download->file);
     transfer->error = err;
     transfer->done = end || err;
     if (transfer->done)
@@ -62,12 +61,12 @@ static struct sonde_error *try_to_fetch(struct transfer *transfer)
 {
     Pb__ReadRecordingRequest request = PB__READ_RECORDING_REQUEST__INIT;
     request.name = (char *)transfer->download->recording;
-    request.file = transfer->download->file->name;
+    request.file = (char *)transfer->download->file;
     request.offset = transfer->have;
     request.size = transfer->want - transfer->have;
     transfer->done = false;
-    TRY(sonde_client_call(transfer->client, "ReadRecording", &request.base, on_piece, transfer));
-    TRY(sonde_client_wait(transfer->client, transfer, &transfer->done));
+    TRY(client_call(transfer->client, "ReadRecording", &request.base, on_piece, transfer));
+    TRY(client_wait(transfer->client, transfer, &transfer->done));
     return TAKE(transfer->error);
 }
 
@@ -122,13 +121,14 @@ static bool is_intact(const struct transfer *transfer, int fd)
 
 static struct sonde_error *fetch_from(struct transfer *transfer, uint64_t offset)
 {
-    transfer->have = transfer->download->reused = offset;
+    transfer->have = transfer->reused = offset;
     if (ftruncate(transfer->fd, (off_t)offset) < 0)
         return sonde_error_errno("write %s", transfer->part_path);
     return fetch(transfer);
 }
 
-struct sonde_error *sonde_download(struct sonde_client *client, struct sonde_download *download)
+static struct sonde_error *download_file(struct sonde_client *client, const struct sonde_download_options *download,
+                                         uint64_t *reused)
 {
     SCOPED(buf) part_path = { 0 };
     buf_printf(&part_path, "%s.part", download->path);
@@ -139,10 +139,10 @@ struct sonde_error *sonde_download(struct sonde_client *client, struct sonde_dow
         .download = download,
         .part_path = buf_string(&part_path),
         .fd = -1,
-        .want = MIN(download->file->size, HTRACE_HEADER_SIZE),
+        .want = MIN(download->file_size, HTRACE_HEADER_SIZE),
     };
     TRY(fetch(&transfer));
-    transfer.want = download->reused = download->file->size;
+    transfer.want = *reused = download->file_size;
     AUTO_FD present = open(download->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (present >= 0 && is_intact(&transfer, present))
         return NULL;
@@ -156,7 +156,7 @@ struct sonde_error *sonde_download(struct sonde_client *client, struct sonde_dow
     TRY(fetch_from(&transfer, usable_size(&transfer, fd)));
     bool intact = is_intact(&transfer, fd);
     // The damage may be in what was here before.
-    if (!intact && download->reused) {
+    if (!intact && transfer.reused) {
         TRY(fetch_from(&transfer, 0));
         intact = is_intact(&transfer, fd);
     }
@@ -164,8 +164,23 @@ struct sonde_error *sonde_download(struct sonde_client *client, struct sonde_dow
         return sonde_error_create(SONDE_DATA_LOSS,
                                   "%s does not match its hash, so it is damaged on the device; %s is the copy, which "
                                   "may still open",
-                                  download->file->name, transfer.part_path);
+                                  download->file, transfer.part_path);
     if (fsync(fd) < 0 || rename(transfer.part_path, download->path) < 0)
         return sonde_error_errno("write %s", download->path);
+    *reused = transfer.reused;
+    return NULL;
+}
+
+struct sonde_error *sonde_download(struct sonde_client *client, const struct sonde_download_options *given,
+                                   uint64_t *ret_reused)
+{
+    struct sonde_download_options options;
+    TRY(API_READ(&options, given));
+    if (!options.recording || !options.file || !options.path)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "a download needs `recording`, `file` and `path`");
+    uint64_t reused = 0;
+    TRY(download_file(client, &options, &reused));
+    if (ret_reused)
+        *ret_reused = reused;
     return NULL;
 }

@@ -1,14 +1,38 @@
-libsonde = static_library(
+# Only what the version script lists is exported, and calls inside the library bind directly.
+version_script = meson.current_source_dir() / 'libsonde.map'
+libsonde = shared_library(
   'sonde',
+  'api.c',
   'blocking.c',
+  'capture.c',
+  'certs.c',
   'child.c',
   'client.c',
   'device.c',
   'dial.c',
   'download.c',
+  'local_server.c',
+  'reader.c',
   'recording.c',
+  'report.c',
+  'symbols.c',
   'tally.c',
-  'trace_file.c',
-  dependencies: proto_dep,
+  'text.c',
+  'writer.c',
+  dependencies: [certs_dep, viewer_dep],
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
+  link_depends: version_script,
+  soversion: 0,
+  version: meson.project_version(),
+  install: true,
 )
-libsonde_dep = declare_dependency(link_with: libsonde, dependencies: proto_dep)
+
+# The interface hands out an event base and a database connection, so its users get those two libraries as well.
+libsonde_dep = declare_dependency(link_with: libsonde, dependencies: [public_headers_dep, libevent_dep, sqlite_dep])
+import('pkgconfig').generate(
+  name: 'sonde',
+  description: 'Records Linux devices through sonded, and analyses their traces',
+  libraries: ['-L${libdir}', '-lsonde'],
+  requires: [libevent_dep, sqlite_dep],
+  variables: ['protodir=${prefix}' / get_option('datadir') / 'sonde/proto'],
+)

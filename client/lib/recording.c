@@ -1,5 +1,5 @@
-#include "client/lib/recording.h"
-
+#include "client/lib/client.h"
+#include "client/lib/tally.h"
 #include "common/loop.h"
 #include "common/random.h"
 #include "common/units.h"
@@ -31,14 +31,16 @@ enum stage {
 
 struct sonde_recording {
     struct sonde_client *client;
-    const struct sonde_recording_callbacks *callbacks;
+    struct sonde_recording_callbacks callbacks;
     void *context;
     Pb__CreateSessionRequest *request;
     enum stage stage;
     uint32_t session_id;
     struct sonde_error *error;
 
-    struct sonde_tally tally;
+    struct tally tally;
+    struct buf name; // Of the record that is being handed over.
+    struct sonde_progress progress;
     bool has_opening;
     bool ack_due, ack_open;
     bool stop_wanted, pause_wanted, has_paused;
@@ -58,7 +60,7 @@ struct sonde_recording {
 static void call(struct sonde_recording *recording, const char *method, const ProtobufCMessage *request,
                  sonde_response_callback *callback)
 {
-    struct sonde_error *err = sonde_client_call(recording->client, method, request, callback, recording);
+    struct sonde_error *err = client_call(recording->client, method, request, callback, recording);
     if (err)
         sonde_recording_abort(recording, err);
 }
@@ -70,11 +72,11 @@ static void on_finish(evutil_socket_t fd, short what, void *argument)
     struct sonde_recording *recording = argument;
     recording->stage = ENDED;
     sonde_client_cancel(recording->client, recording);
-    recording->callbacks->ended(recording->context, TAKE(recording->error));
+    recording->callbacks.ended(recording->context, TAKE(recording->error));
 }
 
 // If this fails, the keep-alive does the job.
-static void on_destroyed(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_destroyed(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     sonde_error_destroy(err);
@@ -91,8 +93,7 @@ static void wind_up(struct sonde_recording *recording)
     request.session_id = recording->session_id;
     bool worth_trying = recording->session_id && !recording->down_since;
     AUTO(sonde_error) err =
-        worth_trying ? sonde_client_call(recording->client, "DestroySession", &request.base, on_destroyed, recording)
-                     : NULL;
+        worth_trying ? client_call(recording->client, "DestroySession", &request.base, on_destroyed, recording) : NULL;
     timer_set(recording->finish, worth_trying && !err ? FAREWELL_TIME : 0);
 }
 
@@ -112,12 +113,11 @@ void sonde_recording_abort(struct sonde_recording *recording, struct sonde_error
 
 static bool may_come_back(const struct sonde_recording *recording, const struct sonde_error *err)
 {
-    struct sonde_link_info link = sonde_client_info(recording->client);
+    const struct sonde_link_info *link = sonde_client_info(recording->client);
     // A device that has never answered is more likely a mistake than an outage. On one machine, nothing but the
     // server's death keeps a client out.
-    bool dead = link.device->transport == SONDE_PRIVATE ||
-                (link.device->transport == SONDE_UNIX && link.step == SONDE_STEP_PORT);
-    return err->code == SONDE_UNAVAILABLE && link.hello && !dead;
+    bool dead = link->transport == SONDE_PRIVATE || (link->transport == SONDE_UNIX && link->step == SONDE_STEP_PORT);
+    return err->code == SONDE_UNAVAILABLE && link->role && !dead;
 }
 
 static void redial_later(struct sonde_recording *recording, struct sonde_error *err)
@@ -126,8 +126,8 @@ static void redial_later(struct sonde_recording *recording, struct sonde_error *
     if (!recording->down_since) {
         recording->down_since = now;
         recording->backoff = FIRST_BACKOFF;
-        if (recording->callbacks->link_changed)
-            recording->callbacks->link_changed(recording->context, err);
+        if (recording->callbacks.link_changed)
+            recording->callbacks.link_changed(recording->context, err);
     }
     if (now - recording->down_since > patience) {
         sonde_recording_abort(recording, sonde_error_wrap(err, "gave up on the link after %s (see --keep-alive)",
@@ -149,15 +149,15 @@ static bool succeeded(struct sonde_recording *recording, struct sonde_error *err
         redial_later(recording, err);
     } else if (err) {
         // Without a link there is nobody to say goodbye to, and a restarted server has other sessions under our id.
-        if (err->code == SONDE_UNAVAILABLE || sonde_client_info(recording->client).step != SONDE_STEP_DONE ||
+        if (err->code == SONDE_UNAVAILABLE || sonde_client_info(recording->client)->step != SONDE_STEP_DONE ||
             (err->code == SONDE_ABORTED && recording->stage == FETCHING))
             recording->session_id = 0;
         sonde_recording_abort(recording, err);
     } else if (recording->down_since) {
         recording->down_since = 0;
         recording->redials++;
-        if (recording->callbacks->link_changed)
-            recording->callbacks->link_changed(recording->context, NULL);
+        if (recording->callbacks.link_changed)
+            recording->callbacks.link_changed(recording->context, NULL);
     }
     return !err;
 }
@@ -171,16 +171,18 @@ static bool side_call_succeeded(struct sonde_recording *recording, struct sonde_
     return false;
 }
 
-static void on_side_call(void *recording, struct bytes body, bool end, struct sonde_error *err)
+static void on_side_call(void *recording, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     side_call_succeeded(recording, err);
 }
 
-static void on_described(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_described(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     AUTO_PB(Pb__DescribeDeviceResponse) response = NULL;
-    if (!succeeded(recording, err ? err : message_unpack(&pb__describe_device_response__descriptor, body, &response)))
+    if (!succeeded(recording,
+                   err ? err
+                       : message_unpack(&pb__describe_device_response__descriptor, bytes_of_public(body), &response)))
         return;
     // Behind a busy stream the answer is late, so only a quick one improves on what we know.
     uint64_t round_trip = clock_boottime() - recording->clock_asked;
@@ -222,7 +224,7 @@ static void send_pause(struct sonde_recording *recording)
 
 // The stream.
 
-static void on_acknowledged(void *argument, struct bytes body, bool end, struct sonde_error *err);
+static void on_acknowledged(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err);
 
 // One at a time, so a fast stream is acknowledged once per round trip.
 static void acknowledge(struct sonde_recording *recording)
@@ -231,20 +233,42 @@ static void acknowledge(struct sonde_recording *recording)
         return;
     recording->ack_open = true;
     recording->ack_due = false;
-    Pb__SourceCursor *cursors[SONDE_MAX_SOURCES];
+    Pb__SourceCursor *cursors[MAX_SOURCES];
     Pb__AcknowledgeDataRequest request = PB__ACKNOWLEDGE_DATA_REQUEST__INIT;
     request.session_id = recording->session_id;
     request.cursors = cursors;
-    request.n_cursors = sonde_tally_cursors(&recording->tally, cursors);
+    request.n_cursors = tally_cursors(&recording->tally, cursors);
     call(recording, "AcknowledgeData", &request.base, on_acknowledged);
 }
 
-static void on_acknowledged(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_acknowledged(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     recording->ack_open = false;
     if (side_call_succeeded(recording, err))
         acknowledge(recording);
+}
+
+static struct sonde_error *hand_over(struct sonde_recording *recording, const struct record *fields,
+                                     struct bytes encoded)
+{
+    buf_clear(&recording->name);
+    buf_append(&recording->name, fields->name.data, fields->name.size);
+    struct sonde_record record = {
+        .name = buf_string(&recording->name),
+        .payload = public_bytes(fields->payload),
+        .encoded = public_bytes(encoded),
+        .boottime = fields->boottime,
+        .watermark = fields->watermark,
+        .sequence = fields->sequence,
+        .definition = fields->definition,
+        .generation = fields->generation,
+        .event_count = fields->event_count,
+    };
+    if (recording->name.failed)
+        return sonde_error_no_memory();
+    TRY(tally_add(&recording->tally, fields, &record.source));
+    return recording->callbacks.record(recording->context, &record);
 }
 
 static struct sonde_error *deliver(struct sonde_recording *recording, struct bytes response)
@@ -254,15 +278,14 @@ static struct sonde_error *deliver(struct sonde_recording *recording, struct byt
     for (struct pb_field field; recording->stage == FETCHING && pb_next(&reader, &field);) {
         if (field.number != PLUGIN_DATA && field.number != OPENING && field.number != SESSION_DATA)
             continue;
-        struct sonde_record record = { .encoded = field.bytes };
-        if (!record_decode(field.bytes, &record.fields))
+        struct record record;
+        if (!record_decode(field.bytes, &record))
             return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged record");
-        TRY(sonde_tally_add(&recording->tally, &record.fields, &record.source));
-        TRY(recording->callbacks->record(recording->context, &record));
+        TRY(hand_over(recording, &record, field.bytes));
         recording->has_opening |= field.number == OPENING;
-        recording->ack_due |= record.fields.sequence != 0;
-        if (record.fields.sequence && field.number == PLUGIN_DATA)
-            oldest = MIN(oldest, record.fields.boottime);
+        recording->ack_due |= record.sequence != 0;
+        if (record.sequence && field.number == PLUGIN_DATA)
+            oldest = MIN(oldest, record.boottime);
     }
     if (reader.damaged)
         return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged FetchDataResponse");
@@ -271,15 +294,15 @@ static struct sonde_error *deliver(struct sonde_recording *recording, struct byt
         recording->delay = (uint64_t)MAX(delay, 0);
         recording->knows_delay = true;
     }
-    return recording->callbacks->commit ? recording->callbacks->commit(recording->context) : NULL;
+    return recording->callbacks.commit ? recording->callbacks.commit(recording->context) : NULL;
 }
 
-static void on_data(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_data(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     if (!succeeded(recording, err))
         return;
-    if ((err = deliver(recording, body)))
+    if ((err = deliver(recording, bytes_of_public(body))))
         sonde_recording_abort(recording, err);
     else if (end && recording->stage == FETCHING)
         wind_up(recording);
@@ -289,13 +312,13 @@ static void on_data(void *argument, struct bytes body, bool end, struct sonde_er
 
 static void send_fetch(struct sonde_recording *recording)
 {
-    Pb__SourceCursor *cursors[SONDE_MAX_SOURCES];
+    Pb__SourceCursor *cursors[MAX_SOURCES];
     Pb__FetchDataRequest request = PB__FETCH_DATA_REQUEST__INIT;
     request.session_id = recording->session_id;
     request.acknowledged = true;
     request.skip_opening = recording->has_opening;
     request.cursors = cursors;
-    request.n_cursors = sonde_tally_cursors(&recording->tally, cursors);
+    request.n_cursors = tally_cursors(&recording->tally, cursors);
     recording->ack_open = recording->ack_due = false;
     call(recording, "FetchData", &request.base, on_data);
     if (recording->has_paused && recording->stage == FETCHING)
@@ -306,25 +329,26 @@ static void send_fetch(struct sonde_recording *recording)
 
 // The beginning.
 
-static void on_started(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_started(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
-    AUTO_PB(Pb__StartSessionResponse) response = NULL;
-    if (!succeeded(recording, err ? err : message_unpack(&pb__start_session_response__descriptor, body, &response)))
+    if (!succeeded(recording, err))
         return;
     recording->stage = FETCHING;
     send_fetch(recording);
-    if (recording->callbacks->started && (err = recording->callbacks->started(recording->context, response)))
+    if (recording->callbacks.started && (err = recording->callbacks.started(recording->context, body)))
         sonde_recording_abort(recording, err);
 }
 
 static void resume(evutil_socket_t fd, short what, void *argument);
 
-static void on_created(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_created(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     AUTO_PB(Pb__CreateSessionResponse) response = NULL;
-    if (!succeeded(recording, err ? err : message_unpack(&pb__create_session_response__descriptor, body, &response)))
+    if (!succeeded(recording,
+                   err ? err
+                       : message_unpack(&pb__create_session_response__descriptor, bytes_of_public(body), &response)))
         return;
     recording->session_id = response->session_id;
     recording->stage = STARTING;
@@ -348,7 +372,7 @@ static void resume(evutil_socket_t fd, short what, void *argument)
         send_fetch(recording);
 }
 
-struct sonde_error *sonde_recording_create(struct sonde_client *client, const Pb__CreateSessionRequest *request,
+struct sonde_error *sonde_recording_create(struct sonde_client *client, struct sonde_bytes encoded,
                                            const struct sonde_recording_callbacks *callbacks, void *context,
                                            struct sonde_recording **ret)
 {
@@ -358,7 +382,6 @@ struct sonde_error *sonde_recording_create(struct sonde_client *client, const Pb
     struct event_base *base = sonde_client_base(client);
     *recording = (struct sonde_recording){
         .client = client,
-        .callbacks = callbacks,
         .context = context,
         .resume = evtimer_new(base, resume, recording),
         .keep = evtimer_new(base, keep_alive, recording),
@@ -366,13 +389,18 @@ struct sonde_error *sonde_recording_create(struct sonde_client *client, const Pb
     };
     if (!recording->resume || !recording->keep || !recording->finish)
         return sonde_error_no_memory();
+    TRY(API_READ(&recording->callbacks, callbacks));
+    if (!recording->callbacks.record || !recording->callbacks.ended)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "a recording needs the callbacks `record` and `ended`");
 
+    AUTO_PB(Pb__CreateSessionRequest) request = NULL;
+    TRY(message_unpack(&pb__create_session_request__descriptor, bytes_of_public(encoded), &request));
     Pb__CreateSessionRequest online = *request;
     Pb__ProfilerSessionConfig config = PB__PROFILER_SESSION_CONFIG__INIT;
     if (request->session_config)
         config = *request->session_config;
     config.session_mode = PB__PROFILER_SESSION_CONFIG__MODE__ONLINE;
-    bool is_private = sonde_client_info(client).device->transport == SONDE_PRIVATE;
+    bool is_private = sonde_client_info(client)->transport == SONDE_PRIVATE;
     if (!config.keep_alive_time)
         config.keep_alive_time = is_private ? PRIVATE_KEEP_ALIVE_MS : DEFAULT_KEEP_ALIVE_MS;
     online.session_config = &config;
@@ -392,24 +420,37 @@ void sonde_recording_destroy(struct sonde_recording *recording)
     event_destroy(recording->keep);
     event_destroy(recording->resume);
     message_destroy(recording->command_exit);
-    sonde_tally_deinit(&recording->tally);
+    tally_deinit(&recording->tally);
+    buf_deinit(&recording->name);
     sonde_error_destroy(recording->error);
     message_destroy(recording->request);
     free(recording);
 }
 
-void sonde_recording_stop(struct sonde_recording *recording, const Pb__JournalEntry *command_exit)
+static void stop(struct sonde_recording *recording, const struct sonde_bytes *command_exit)
 {
     if (recording->stop_wanted || recording->stage > FETCHING)
         return;
     recording->stop_wanted = true;
-    struct sonde_error *err = command_exit ? message_copy(&command_exit->base, &recording->command_exit) : NULL;
+    struct sonde_error *err = command_exit ? message_unpack(&pb__journal_entry__descriptor,
+                                                            bytes_of_public(*command_exit), &recording->command_exit)
+                                           : NULL;
     if (!err && recording->stage < FETCHING)
         err = sonde_error_create(SONDE_CANCELLED, "stopped before the recording had begun");
     if (err)
         sonde_recording_abort(recording, err);
     else if (!evtimer_pending(recording->resume, NULL))
         send_stop(recording);
+}
+
+void sonde_recording_stop(struct sonde_recording *recording)
+{
+    stop(recording, NULL);
+}
+
+void sonde_recording_command_exited(struct sonde_recording *recording, struct sonde_bytes entry)
+{
+    stop(recording, &entry);
 }
 
 void sonde_recording_pause(struct sonde_recording *recording, bool paused)
@@ -420,14 +461,21 @@ void sonde_recording_pause(struct sonde_recording *recording, bool paused)
         send_pause(recording);
 }
 
-struct sonde_progress sonde_recording_progress(const struct sonde_recording *recording)
+const struct sonde_progress *sonde_recording_progress(struct sonde_recording *recording)
 {
-    return (struct sonde_progress){
-        .tally = &recording->tally,
+    recording->progress = (struct sonde_progress){
         .session_id = recording->session_id,
+        .delivered = tally_delivered(&recording->tally),
+        .lost = tally_lost(&recording->tally),
         .delay = recording->delay,
         .knows_delay = recording->knows_delay,
         .redials = recording->redials,
         .link_is_down = recording->down_since != 0,
     };
+    return &recording->progress;
+}
+
+const struct sonde_source *sonde_recording_source(const struct sonde_recording *recording, size_t index)
+{
+    return index < recording->tally.sources.count ? &recording->tally.sources.items[index].counts : NULL;
 }

@@ -3,14 +3,14 @@
 #include "common/text.h"
 #include "proto/message.h"
 
-void sonde_tally_deinit(struct sonde_tally *tally)
+void tally_deinit(struct tally *tally)
 {
     VEC_EACH(source, &tally->sources)
         free(source->cursor.source);
     vec_deinit(&tally->sources);
 }
 
-static struct sonde_error *find(struct sonde_tally *tally, struct bytes name, struct sonde_source_tally **ret)
+static struct sonde_error *find(struct tally *tally, struct bytes name, struct source_tally **ret)
 {
     VEC_EACH(source, &tally->sources) {
         if (bytes_equal_string(name, source->cursor.source)) {
@@ -18,57 +18,58 @@ static struct sonde_error *find(struct sonde_tally *tally, struct bytes name, st
             return NULL;
         }
     }
-    if (!name.size || tally->sources.count == SONDE_MAX_SOURCES)
+    if (!name.size || tally->sources.count == MAX_SOURCES)
         return sonde_error_create(SONDE_DATA_LOSS, "the device sends records of nameless or countless sources");
-    struct sonde_source_tally added = { .cursor = PB__SOURCE_CURSOR__INIT };
+    struct source_tally added = { .cursor = PB__SOURCE_CURSOR__INIT };
     added.cursor.source = strndup((const char *)name.data, name.size);
     if (!added.cursor.source || !vec_push(&tally->sources, added)) {
         free(added.cursor.source);
         return sonde_error_no_memory();
     }
     *ret = &tally->sources.items[tally->sources.count - 1];
-    (*ret)->is_plugin = strncmp(added.cursor.source, RECORD_RESERVED_PREFIX, strlen(RECORD_RESERVED_PREFIX)) != 0;
+    (*ret)->counts.name = added.cursor.source;
+    (*ret)->counts.is_plugin =
+        strncmp(added.cursor.source, RECORD_RESERVED_PREFIX, strlen(RECORD_RESERVED_PREFIX)) != 0;
     return NULL;
 }
 
-struct sonde_error *sonde_tally_add(struct sonde_tally *tally, const struct record *record,
-                                    const struct sonde_source_tally **ret)
+struct sonde_error *tally_add(struct tally *tally, const struct record *record, const struct sonde_source **ret)
 {
-    struct sonde_source_tally *source = NULL;
+    struct source_tally *source = NULL;
     if (bytes_equal_string(record->name, RECORD_STATUS)) {
         AUTO_PB(Pb__SourceStatus) status = NULL;
         TRY(message_unpack(&pb__source_status__descriptor, record->payload, &status));
         TRY(find(tally, bytes_of_string(status->source), &source));
-        source->produced = MAX(source->produced, status->produced);
-        source->lost_at_source = MAX(source->lost_at_source, status->lost_at_source);
+        source->counts.produced = MAX(source->counts.produced, status->produced);
+        source->counts.lost_at_source = MAX(source->counts.lost_at_source, status->lost_at_source);
     } else if (record->sequence || record->definition) {
         TRY(find(tally, record->name, &source));
         source->cursor.sequence = MAX(source->cursor.sequence, record->sequence);
         source->cursor.definition = MAX(source->cursor.definition, record->definition);
-        source->delivered += record->event_count;
-        source->produced = MAX(source->delivered, MAX(source->produced, record->event_total));
+        source->counts.delivered += record->event_count;
+        source->counts.produced = MAX(source->counts.delivered, MAX(source->counts.produced, record->event_total));
     }
-    *ret = source;
+    *ret = source ? &source->counts : NULL;
     return NULL;
 }
 
-uint64_t sonde_tally_delivered(const struct sonde_tally *tally)
+uint64_t tally_delivered(const struct tally *tally)
 {
     uint64_t sum = 0;
     VEC_EACH(source, &tally->sources)
-        sum += source->is_plugin ? source->delivered : 0;
+        sum += source->counts.is_plugin ? source->counts.delivered : 0;
     return sum;
 }
 
-uint64_t sonde_tally_lost(const struct sonde_tally *tally)
+uint64_t tally_lost(const struct tally *tally)
 {
     uint64_t sum = 0;
     VEC_EACH(source, &tally->sources)
-        sum += source->is_plugin ? source->produced - source->delivered : 0;
+        sum += source->counts.is_plugin ? source->counts.produced - source->counts.delivered : 0;
     return sum;
 }
 
-size_t sonde_tally_cursors(struct sonde_tally *tally, Pb__SourceCursor *cursors[SONDE_MAX_SOURCES])
+size_t tally_cursors(struct tally *tally, Pb__SourceCursor *cursors[MAX_SOURCES])
 {
     for (size_t i = 0; i < tally->sources.count; i++)
         cursors[i] = &tally->sources.items[i].cursor;

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "client/analysis/output/escape.h"
 #include "client/viewer/json.h"
+#include "common/escape.h"
 #include "common/random.h"
 
 _Static_assert(__BYTE_ORDER == __LITTLE_ENDIAN, "columns are sent as they are in memory");

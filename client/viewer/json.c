@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/analysis/output/escape.h"
+#include "common/escape.h"
 
 enum {
     MOST_ROWS = 2000,

@@ -1,27 +1,28 @@
-#include "client/viewer/viewer.h"
-
+// Behind sonde/viewer.h.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "client/lib/reader.h"
 #include "client/viewer/feed.h"
 #include "client/viewer/http.h"
 #include "client/viewer/json.h"
 #include "client/viewer/page.h"
 #include "common/loop.h"
 
+#define DEFAULT_WINDOW (120 * NS_PER_S)
 #define TRIM_PERIOD NS_PER_S
 // A query runs on the loop, and so holds up a live recording.
 #define QUERY_TIME (30 * NS_PER_S)
 #define LIVE_QUERY_TIME (2 * NS_PER_S)
 
-struct viewer {
-    struct viewer_options options;
+struct sonde_viewer {
+    struct sonde_viewer_options options;
     struct http *http;
     struct event *trim_timer;
-    struct trace *trace;
-    sqlite3 *db;
+    struct sonde_reader *reader;
+    sqlite3 *db; // Restricted, unlike the reader's own.
     struct feed *feed;
     uint64_t query_deadline;
 };
@@ -31,9 +32,10 @@ static struct sonde_error *serve_page(void *context, struct http_exchange *excha
     return page_put(&exchange->response, NULL);
 }
 
-static void put_status(struct buf *json, const struct viewer *viewer)
+static void put_status(struct buf *json, const struct sonde_viewer *viewer)
 {
-    struct viewer_status status = viewer->options.status(viewer->options.context);
+    struct sonde_viewer_status status = { "starting", -1 };
+    viewer->options.status(viewer->options.context, &status);
     buf_printf(json, "\"live\":{\"state\":\"%s\",\"delay\":%" PRId64 ",\"lost\":%" PRIu64 ",\"message\":", status.state,
                status.delay, status.lost);
     json_put_string(json, status.message);
@@ -42,10 +44,10 @@ static void put_status(struct buf *json, const struct viewer *viewer)
 
 static struct sonde_error *serve_update(void *context, struct http_exchange *exchange)
 {
-    struct viewer *viewer = context;
+    struct sonde_viewer *viewer = context;
     SCOPED(buf) json = { 0 };
     if (viewer->options.status) {
-        TRY(trace_publish(viewer->trace));
+        TRY(trace_publish(viewer->reader->trace));
         put_status(&json, viewer);
     }
     buf_append_string(&json, "\"title\":");
@@ -53,7 +55,7 @@ static struct sonde_error *serve_update(void *context, struct http_exchange *exc
     buf_append_string(&json, ",\"editor\":");
     json_put_string(&json, viewer->options.editor);
     buf_append_string(&json, ",\"metrics\":");
-    json_put_metrics(&json, viewer->trace);
+    json_put_metrics(&json, viewer->reader->trace);
     buf_append_byte(&json, ',');
     struct feed_request request = { http_parameter(exchange, "cursor"), NULL, buf_string(&json) };
     return json.failed ? sonde_error_no_memory() : feed_update(viewer->feed, &request, &exchange->response);
@@ -61,7 +63,7 @@ static struct sonde_error *serve_update(void *context, struct http_exchange *exc
 
 static struct sonde_error *serve_profile(void *context, struct http_exchange *exchange)
 {
-    struct viewer *viewer = context;
+    struct sonde_viewer *viewer = context;
     const char *metric = http_parameter(exchange, "metric");
     const char *from = http_parameter(exchange, "from"), *to = http_parameter(exchange, "to");
     struct selection_options options = { .has_to = to };
@@ -70,18 +72,18 @@ static struct sonde_error *serve_profile(void *context, struct http_exchange *ex
     if (to)
         TRY(units_parse_count(to, 0, INT64_MAX, &options.to));
     SCOPED(selection) selection = { 0 };
-    TRY(selection_init(&selection, viewer->trace, &options));
-    return json_put_profile(&exchange->response, viewer->trace, &selection, metric ? metric : "");
+    TRY(selection_init(&selection, viewer->reader->trace, &options));
+    return json_put_profile(&exchange->response, viewer->reader->trace, &selection, metric ? metric : "");
 }
 
 static int is_overdue(void *context)
 {
-    return clock_boottime() > ((struct viewer *)context)->query_deadline;
+    return clock_boottime() > ((struct sonde_viewer *)context)->query_deadline;
 }
 
 static struct sonde_error *serve_query(void *context, struct http_exchange *exchange)
 {
-    struct viewer *viewer = context;
+    struct sonde_viewer *viewer = context;
     uint64_t allowed = viewer->options.status ? LIVE_QUERY_TIME : QUERY_TIME;
     viewer->query_deadline = clock_boottime() + allowed;
     sqlite3_progress_handler(viewer->db, 10000, is_overdue, viewer);
@@ -95,7 +97,7 @@ static struct sonde_error *serve_query(void *context, struct http_exchange *exch
 
 static struct sonde_error *serve_control(void *context, struct http_exchange *exchange)
 {
-    struct viewer *viewer = context;
+    struct sonde_viewer *viewer = context;
     if (!viewer->options.control)
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "this trace is not live");
     return viewer->options.control(viewer->options.context, buf_string(&exchange->body));
@@ -113,32 +115,34 @@ static const struct http_route routes[] = {
 // Also with no page open, so that memory stays bounded. A failure is sticky, and the next update reports it.
 static void trim(evutil_socket_t fd, short what, void *argument)
 {
-    struct viewer *viewer = argument;
-    sonde_error_destroy(trace_publish(viewer->trace));
+    struct sonde_viewer *viewer = argument;
+    sonde_error_destroy(trace_publish(viewer->reader->trace));
     feed_trim(viewer->feed, viewer->options.window);
 }
 
-struct sonde_error *viewer_create(struct event_base *base, const struct viewer_options *options, struct viewer **ret)
+struct sonde_error *sonde_viewer_create(struct event_base *base, const struct sonde_viewer_options *options,
+                                        struct sonde_viewer **ret)
 {
-    AUTO(viewer) viewer = calloc(1, sizeof *viewer);
+    AUTO(sonde_viewer) viewer = calloc(1, sizeof *viewer);
     if (!viewer || !(viewer->trim_timer = event_new(base, -1, EV_PERSIST, trim, viewer)))
         return sonde_error_no_memory();
-    viewer->options = *options;
-    TRY(http_create(base, options->port, routes, viewer, &viewer->http));
-    if (options->status)
+    TRY(API_READ(&viewer->options, options));
+    viewer->options.window = viewer->options.window ?: DEFAULT_WINDOW;
+    TRY(http_create(base, viewer->options.port, routes, viewer, &viewer->http));
+    if (viewer->options.status)
         timer_set(viewer->trim_timer, TRIM_PERIOD);
     *ret = TAKE(viewer);
     return NULL;
 }
 
-static void forget_trace(struct viewer *viewer)
+static void forget_trace(struct sonde_viewer *viewer)
 {
     feed_destroy(TAKE(viewer->feed));
     sqlite3_close_v2(TAKE(viewer->db));
-    trace_destroy(TAKE(viewer->trace));
+    sonde_reader_destroy(TAKE(viewer->reader));
 }
 
-void viewer_destroy(struct viewer *viewer)
+void sonde_viewer_destroy(struct sonde_viewer *viewer)
 {
     if (!viewer)
         return;
@@ -148,21 +152,21 @@ void viewer_destroy(struct viewer *viewer)
     free(viewer);
 }
 
-struct sonde_error *viewer_show(struct viewer *viewer, struct trace *trace)
+struct sonde_error *sonde_viewer_show(struct sonde_viewer *viewer, struct sonde_reader *reader)
 {
     forget_trace(viewer);
-    viewer->trace = trace;
-    TRY(database_open(trace, &viewer->db));
+    viewer->reader = reader;
+    TRY(database_open(reader->trace, &viewer->db));
     database_restrict(viewer->db);
-    return feed_create(trace, viewer->db, &viewer->feed);
+    return feed_create(reader->trace, viewer->db, &viewer->feed);
 }
 
-const char *viewer_url(const struct viewer *viewer)
+const char *sonde_viewer_url(const struct sonde_viewer *viewer)
 {
     return http_url(viewer->http);
 }
 
-void viewer_open_browser(const struct viewer *viewer)
+void sonde_viewer_open_browser(const struct sonde_viewer *viewer)
 {
     if (!getenv("DISPLAY") && !getenv("WAYLAND_DISPLAY"))
         return;

@@ -1,7 +1,7 @@
 # The programs that benchmarks run, and what each links.
 bench_programs = {
   'bare_tls': [common_dep, mbedtls_dep],
-  'stream_client': [libsonde_dep],
+  'stream_client': [libsonde_dep, schema_dep],
   'unwind_speed': [unwind_dep],
 }
 

@@ -6,11 +6,13 @@
 // stream. The device must be this machine, because the ages compare two readings of one clock.
 #include <err.h>
 #include <inttypes.h>
+#include <sonde/sonde.h>
 #include <stdio.h>
 
-#include "client/lib/recording.h"
 #include "common/loop.h"
 #include "common/text.h"
+#include "proto/message.h"
+#include "proto/service.pb-c.h"
 
 #define CALL_PAUSE (2 * NS_PER_MS)
 
@@ -32,7 +34,7 @@ static void check(struct sonde_error *err)
         errx(EXIT_FAILURE, "%s", err->message);
 }
 
-static void on_answer(void *argument, struct bytes body, bool end, struct sonde_error *err)
+static void on_answer(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct run *run = argument;
     check(err);
@@ -43,15 +45,14 @@ static void on_answer(void *argument, struct bytes body, bool end, struct sonde_
 static void make_call(evutil_socket_t fd, short what, void *argument)
 {
     struct run *run = argument;
-    Pb__GetCapabilitiesRequest request = PB__GET_CAPABILITIES_REQUEST__INIT;
     run->called = clock_boottime();
-    check(sonde_client_call(run->client, "GetCapabilities", &request.base, on_answer, run));
+    check(sonde_client_call(run->client, "GetCapabilities", (struct sonde_bytes){ 0 }, on_answer, run));
 }
 
-static struct sonde_error *on_started(void *argument, const Pb__StartSessionResponse *response)
+static struct sonde_error *on_started(void *argument, struct sonde_bytes response)
 {
     struct run *run = argument;
-    printf("cipher %s\n", sonde_client_info(run->client).cipher);
+    printf("cipher %s\n", sonde_client_info(run->client)->cipher);
     run->begun = clock_boottime();
     if (strcmp(run->measure, "call") == 0)
         timer_set(run->next_call, CALL_PAUSE);
@@ -61,12 +62,12 @@ static struct sonde_error *on_started(void *argument, const Pb__StartSessionResp
 static struct sonde_error *on_record(void *argument, const struct sonde_record *record)
 {
     struct run *run = argument;
-    if (!record->fields.sequence || !record->source->is_plugin)
+    if (!record->sequence || !record->source->is_plugin)
         return NULL;
-    run->bytes += record->fields.payload.size;
+    run->bytes += record->payload.size;
     if (strcmp(run->measure, "delay") == 0) {
         uint64_t written;
-        memcpy(&written, record->fields.payload.data + EVENT_TIME_OFFSET, sizeof written);
+        memcpy(&written, record->payload.data + EVENT_TIME_OFFSET, sizeof written);
         printf("delay %" PRIu64 "\n", clock_boottime() - le64toh(written));
     }
     return NULL;
@@ -78,7 +79,7 @@ static void on_ended(void *argument, struct sonde_error *err)
     check(err);
     printf("rate %.0f\nlost %" PRIu64 "\n",
            (double)run->bytes * (double)NS_PER_S / (double)(clock_boottime() - run->begun),
-           sonde_tally_lost(sonde_recording_progress(run->recording).tally));
+           sonde_recording_progress(run->recording)->lost);
     event_base_loopbreak(sonde_client_base(run->client));
 }
 
@@ -96,12 +97,15 @@ int main(int argc, char **argv)
     request.plugin_configs = (Pb__ProfilerPluginConfig *[]){ &plugin };
     request.n_plugin_configs = 1;
 
-    static const struct sonde_recording_callbacks callbacks = { on_started, on_record, .ended = on_ended };
-    struct sonde_client_options options = { argv[1], argv[2], .compression = SONDE_COMPRESS_NEVER };
+    static const struct sonde_recording_callbacks callbacks = { sizeof callbacks, on_started, on_record,
+                                                                .ended = on_ended };
+    struct sonde_client_options options = { sizeof options, argv[1], argv[2], .compression = SONDE_COMPRESS_NEVER };
     AUTO(event_base) base = event_base_create();
     struct run run = { .measure = argv[5], .next_call = evtimer_new(base, make_call, &run) };
     check(sonde_client_create(base, &options, &run.client));
-    check(sonde_recording_create(run.client, &request, &callbacks, &run, &run.recording));
+    SCOPED(buf) encoded = { 0 };
+    check(message_encode(&request.base, &encoded));
+    check(sonde_recording_create(run.client, public_bytes(buf_bytes(&encoded)), &callbacks, &run, &run.recording));
     event_base_dispatch(base);
     sonde_recording_destroy(run.recording);
     sonde_client_destroy(run.client);

@@ -25,9 +25,9 @@ static void sample(struct model *model, enum model_source source, uint64_t secon
     assert_ok(textproto_parse(types[source], "sample", bytes_of_string(text), NULL, &message));
     SCOPED(buf) payload = { 0 };
     message_pack(message, &payload);
-    struct record record = {
-        .name = bytes_of_string(model_source_name(source)),
-        .payload = buf_bytes(&payload),
+    struct sonde_record record = {
+        .name = model_source_name(source),
+        .payload = public_bytes(buf_bytes(&payload)),
         .boottime = second * NS_PER_S,
     };
     assert_ok(model_add(model, &record));

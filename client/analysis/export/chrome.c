@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "client/analysis/export/export.h"
-#include "client/analysis/output/escape.h"
 #include "client/analysis/track/args.h"
 #include "client/analysis/track/slices.h"
 #include "client/analysis/track/tasks.h"
+#include "common/escape.h"
 
 static void put_int(struct buf *out, const char *key, int64_t value)
 {

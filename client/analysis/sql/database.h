@@ -3,8 +3,8 @@
 
 #include <sqlite3.h>
 
-#include "client/analysis/output/sheet.h"
 #include "client/analysis/trace.h"
+#include "common/sheet.h"
 
 // These let AUTO(sqlite3) and AUTO(sqlite3_stmt) work.
 static inline void sqlite3_cleanup(sqlite3 **db)

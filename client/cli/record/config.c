@@ -3,8 +3,6 @@
 #include "client/cli/trace_files.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "proto/plugin_schemas.h"
-#include "proto/session_config.h"
 
 void config_file_deinit(struct config_file *file)
 {
@@ -16,15 +14,24 @@ static void warn(void *context, const char *message)
     log_warning("%s", message);
 }
 
+static struct sonde_error *parse(const struct config_file *file, struct sonde_config_options options,
+                                 Pb__CreateSessionRequest **ret)
+{
+    options.size = sizeof options;
+    options.file_name = file->name;
+    SCOPED(sonde_bytes) encoded = { 0 };
+    TRY(sonde_config_parse((const char *)file->text.data, file->text.size, &options, &encoded));
+    return message_unpack(&pb__create_session_request__descriptor, bytes_of_public(encoded), ret);
+}
+
 static struct sonde_error *load_config(const char *path, struct config_file *file, struct plan *plan)
 {
     bool from_stdin = strcmp(path, "-") == 0;
     file->name = from_stdin ? "<stdin>" : path;
     TRY(from_stdin ? file_read_fd(STDIN_FILENO, file->name, MIB, &file->text)
                    : file_read(AT_FDCWD, path, MIB, &file->text));
-    Pb__CreateSessionRequest *request;
-    TRY(session_config_parse(file->name, buf_bytes(&file->text), &(struct session_config_options){ .warn = warn },
-                             &request));
+    Pb__CreateSessionRequest *request = NULL;
+    TRY(parse(file, (struct sonde_config_options){ .warn = warn }, &request));
     plan_use_file(plan, request);
     return NULL;
 }
@@ -32,7 +39,7 @@ static struct sonde_error *load_config(const char *path, struct config_file *fil
 static bool names_unknown_plugin(const Pb__CreateSessionRequest *request)
 {
     for (size_t i = 0; request && i < request->n_plugin_configs; i++)
-        if (!plugin_config_schema(request->plugin_configs[i]->name))
+        if (!sonde_payload_type(request->plugin_configs[i]->name))
             return true;
     return false;
 }
@@ -51,8 +58,7 @@ static int check_plugin_names(struct remote *remote, const struct config_file *f
     for (size_t i = 0; i < plugins->n_capabilities; i++)
         names[i] = plugins->capabilities[i]->name;
     AUTO_PB(Pb__CreateSessionRequest) again = NULL;
-    return cli_bad_input(session_config_parse(file->name, buf_bytes(&file->text),
-                                              &(struct session_config_options){ .plugin_names = names }, &again));
+    return cli_bad_input(parse(file, (struct sonde_config_options){ .plugin_names = names }, &again));
 }
 
 static struct sonde_error *complete_plan(struct record_options *options)
@@ -66,7 +72,7 @@ static struct sonde_error *complete_plan(struct record_options *options)
         session->name = (char *)options->name;
     if (options->config_path && !plan_plugin_count(&options->plan) && !sources_any_chosen(&options->sources))
         log_info("note: the config names no plugin, so the default sources are recorded");
-    if (options->detach && trace_files_options()->symbol_paths.count)
+    if (options->detach && trace_files_options()->symbol_paths)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "a detached recording stays on the device; pull it, "
                                                           "then give --symbols to 'sonde symbolize'");
     return sources_add_plugins(&options->sources, &options->plan);

@@ -4,7 +4,6 @@
 
 #include "client/cli/record/loss.h"
 #include "client/cli/record/status_line.h"
-#include "client/lib/trace_file.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/loop.h"
@@ -25,7 +24,7 @@ struct live {
     const char *path;
     struct local_command *command;
     struct live_observer *observer;
-    struct sonde_trace_file *file;
+    struct sonde_writer *file;
     struct sonde_recording *recording;
     struct status_line status;
     struct event *tick, *signals[COUNT_OF(watched_signals)];
@@ -43,7 +42,7 @@ static void live_deinit(struct live *live)
         event_destroy(TAKE(live->signals[i]));
     event_destroy(TAKE(live->tick));
     sonde_recording_destroy(TAKE(live->recording));
-    sonde_trace_file_destroy(TAKE(live->file));
+    sonde_writer_destroy(TAKE(live->file));
 }
 
 static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
@@ -54,13 +53,18 @@ static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
 
 static void stop_if_command_exited(struct live *live)
 {
-    if (local_command_has_exited(live->command))
-        sonde_recording_stop(live->recording, &live->command->exit.entry);
+    if (!local_command_has_exited(live->command))
+        return;
+    SCOPED(buf) entry = { 0 };
+    message_pack(&live->command->exit.entry.base, &entry);
+    sonde_recording_command_exited(live->recording, public_bytes(buf_bytes(&entry)));
 }
 
-static struct sonde_error *on_started(void *argument, const Pb__StartSessionResponse *response)
+static struct sonde_error *on_started(void *argument, struct sonde_bytes encoded)
 {
     struct live *live = argument;
+    AUTO_PB(Pb__StartSessionResponse) response = NULL;
+    TRY(message_unpack(&pb__start_session_response__descriptor, bytes_of_public(encoded), &response));
     // A local command has the terminal to itself.
     bool has_command = live->command->launch.pid;
     status_line_begin(&live->status, !has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO)));
@@ -112,21 +116,21 @@ static struct sonde_error *pass_on_output(struct live *live, struct bytes payloa
 static struct sonde_error *on_record(void *argument, const struct sonde_record *record)
 {
     struct live *live = argument;
-    if (bytes_equal_string(record->fields.name, RECORD_JOURNAL))
-        TRY(show_journal_entry(live, record->fields.payload));
-    else if (bytes_equal_string(record->fields.name, RECORD_OUTPUT))
-        TRY(pass_on_output(live, record->fields.payload));
+    if (strcmp(record->name, SONDE_RECORD_JOURNAL) == 0)
+        TRY(show_journal_entry(live, bytes_of_public(record->payload)));
+    else if (strcmp(record->name, SONDE_RECORD_OUTPUT) == 0)
+        TRY(pass_on_output(live, bytes_of_public(record->payload)));
     else
-        status_line_observe(&live->status, &record->fields);
+        status_line_observe(&live->status, record);
     if (live->observer)
         live->observer->record(live->observer->context, record);
-    return sonde_trace_file_add(live->file, record);
+    return sonde_writer_add(live->file, record);
 }
 
 static struct sonde_error *on_commit(void *argument)
 {
     struct live *live = argument;
-    struct sonde_error *err = own_error(live, sonde_trace_file_commit(live->file));
+    struct sonde_error *err = own_error(live, sonde_writer_commit(live->file));
     return err && err->code == SONDE_RESOURCE_EXHAUSTED ? sonde_error_hint(err, "free some space, or choose another -o")
                                                         : err;
 }
@@ -136,7 +140,7 @@ static void on_link_changed(void *argument, const struct sonde_error *reason)
     struct live *live = argument;
     status_line_erase(&live->status);
     // The summary counts the rest.
-    if (reason && sonde_recording_progress(live->recording).redials < 3)
+    if (reason && sonde_recording_progress(live->recording)->redials < 3)
         log_warning("lost the link (%s); redialling", reason->message);
 }
 
@@ -148,6 +152,7 @@ static void on_ended(void *argument, struct sonde_error *err)
 }
 
 static const struct sonde_recording_callbacks callbacks = {
+    .size = sizeof callbacks,
     .started = on_started,
     .record = on_record,
     .commit = on_commit,
@@ -158,9 +163,9 @@ static const struct sonde_recording_callbacks callbacks = {
 static void on_tick(evutil_socket_t fd, short what, void *argument)
 {
     struct live *live = argument;
-    struct sonde_progress progress = sonde_recording_progress(live->recording);
-    status_line_show(&live->status, &progress, sonde_trace_file_size(live->file));
-    if (live->signal_number && progress.link_is_down && clock_boottime() - live->signalled_at > LINK_PATIENCE)
+    const struct sonde_progress *progress = sonde_recording_progress(live->recording);
+    status_line_show(&live->status, progress, sonde_writer_size(live->file));
+    if (live->signal_number && progress->link_is_down && clock_boottime() - live->signalled_at > LINK_PATIENCE)
         sonde_recording_abort(live->recording,
                               sonde_error_create(SONDE_UNAVAILABLE, "stopped while the link was down"));
 }
@@ -173,7 +178,7 @@ static void on_signal(evutil_socket_t signal_number, short what, void *argument)
     } else if (!live->signal_number) {
         live->signal_number = signal_number;
         live->signalled_at = clock_boottime();
-        sonde_recording_stop(live->recording, NULL);
+        sonde_recording_stop(live->recording);
     } else if (clock_boottime() - live->signalled_at > SAME_SIGNAL) {
         sonde_recording_abort(live->recording,
                               own_error(live, sonde_error_create(SONDE_CANCELLED, "did not wait for the rest")));
@@ -197,25 +202,23 @@ static struct sonde_error *set_up(struct live *live)
     }
     if (!(live->tick = event_new(base, -1, EV_PERSIST, on_tick, live)))
         return sonde_error_no_memory();
-    TRY(sonde_trace_file_create(live->path, &live->file));
-    return sonde_recording_create(live->remote->client, live->request, &callbacks, live, &live->recording);
+    TRY(sonde_writer_create(live->path, &live->file));
+    return plan_start_recording(live->remote->client, live->request, &callbacks, live, &live->recording);
 }
 
 static void sum_up(const struct live *live)
 {
-    struct sonde_progress progress = sonde_recording_progress(live->recording);
-    loss_warn(progress.tally);
+    const struct sonde_progress *progress = sonde_recording_progress(live->recording);
+    loss_warn(live->recording);
     SCOPED(buf) redials = { 0 };
-    if (progress.redials)
-        buf_printf(&redials, "; the link broke %u time%s", progress.redials, progress.redials == 1 ? "" : "s");
+    if (progress->redials)
+        buf_printf(&redials, "; the link broke %u time%s", progress->redials, progress->redials == 1 ? "" : "s");
     if (live->error)
-        log_info("kept what had arrived in %s (%s)", live->path, units_size(sonde_trace_file_size(live->file)).text);
+        log_info("kept what had arrived in %s (%s)", live->path, units_size(sonde_writer_size(live->file)).text);
     else
         log_info("wrote %s: %s, %s, %s events, %s lost%s", live->path,
-                 units_duration(sonde_trace_file_duration(live->file)).text,
-                 units_size(sonde_trace_file_size(live->file)).text,
-                 units_count(sonde_tally_delivered(progress.tally)).text,
-                 units_count(sonde_tally_lost(progress.tally)).text, buf_string(&redials));
+                 units_duration(sonde_writer_duration(live->file)).text, units_size(sonde_writer_size(live->file)).text,
+                 units_count(progress->delivered).text, units_count(progress->lost).text, buf_string(&redials));
 }
 
 // An observer still needs the loop.
@@ -279,14 +282,14 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     }
     status_line_erase(&live.status);
 
-    err = sonde_trace_file_finish(live.file);
+    err = sonde_writer_finish(live.file);
     if (!live.error)
         live.error = TAKE(err);
     sonde_error_destroy(err);
     tell_problem(observer, live.error);
     if (live.error)
         log_error("%s", live.error->message);
-    if (sonde_trace_file_size(live.file))
+    if (sonde_writer_size(live.file))
         sum_up(&live);
 
     // A recording without an end of its own has done its job, whoever stops it.

@@ -3,7 +3,6 @@
 
 #include "client/cli/record/local_command.h"
 #include "client/cli/remote.h"
-#include "client/lib/recording.h"
 
 // For a command that looks on.
 struct live_observer {

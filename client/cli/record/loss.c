@@ -1,5 +1,7 @@
 #include "client/cli/record/loss.h"
 
+#include <string.h>
+
 #include "common/log.h"
 #include "common/units.h"
 
@@ -19,22 +21,23 @@ static const char *remedy_at_source(const char *source)
     return "at the source, which could not keep up; record less";
 }
 
-static void warn(const struct sonde_source_tally *source, uint64_t lost, const char *remedy)
+static void warn(const struct sonde_source *source, uint64_t lost, const char *remedy)
 {
     if (lost)
-        log_warning("%s lost %s of %s events %s", source->cursor.source, units_count(lost).text,
+        log_warning("%s lost %s of %s events %s", source->name, units_count(lost).text,
                     units_count(source->produced).text, remedy);
 }
 
-void loss_warn(const struct sonde_tally *tally)
+void loss_warn(const struct sonde_recording *recording)
 {
-    VEC_EACH(source, &tally->sources) {
+    const struct sonde_source *source;
+    for (size_t i = 0; (source = sonde_recording_source(recording, i)); i++) {
         uint64_t lost = source->produced - source->delivered, at_source = MIN(source->lost_at_source, lost);
-        if (lost && strcmp(source->cursor.source, RECORD_OUTPUT) == 0) {
+        if (lost && strcmp(source->name, SONDE_RECORD_OUTPUT) == 0) {
             log_warning("%s of the command's output came faster than the link, and were lost", units_size(lost).text);
             continue;
         }
-        warn(source, at_source, remedy_at_source(source->cursor.source));
+        warn(source, at_source, remedy_at_source(source->name));
         warn(source, lost - at_source, "waiting for the link; a larger --buffer bridges a slow or broken one");
     }
 }

@@ -163,3 +163,12 @@ struct sonde_error *plan_request(const struct plan *plan, int32_t held_pid, Pb__
     request.target = plan_has_target(plan) ? &target : plan->from_file ? plan->from_file->target : NULL;
     return message_copy(&request.base, ret);
 }
+
+struct sonde_error *plan_start_recording(struct sonde_client *client, const Pb__CreateSessionRequest *request,
+                                         const struct sonde_recording_callbacks *callbacks, void *context,
+                                         struct sonde_recording **ret)
+{
+    SCOPED(buf) encoded = { 0 };
+    TRY(message_encode(&request->base, &encoded));
+    return sonde_recording_create(client, public_bytes(buf_bytes(&encoded)), callbacks, context, ret);
+}

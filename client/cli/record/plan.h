@@ -1,6 +1,8 @@
 // A CreateSessionRequest in the making: what a config file says, and what flags add to it.
 #pragma once
 
+#include <sonde/recording.h>
+
 #include "common/vec.h"
 #include "proto/message.h"
 #include "proto/service.pb-c.h"
@@ -42,3 +44,8 @@ struct sonde_error *plan_add_plugin(struct plan *plan, const char *name, uint64_
 
 // The command is launched by the device unless `held_pid` is set. Free the result with message_destroy().
 struct sonde_error *plan_request(const struct plan *plan, int32_t held_pid, Pb__CreateSessionRequest **ret);
+
+// sonde_recording_create() with such a request.
+struct sonde_error *plan_start_recording(struct sonde_client *client, const Pb__CreateSessionRequest *request,
+                                         const struct sonde_recording_callbacks *callbacks, void *context,
+                                         struct sonde_recording **ret);

@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "proto/cpu.pb-c.h"
 #include "proto/memory.pb-c.h"
+#include "proto/message.h"
 
 void status_line_begin(struct status_line *line, bool enabled)
 {
@@ -18,10 +19,10 @@ void status_line_begin(struct status_line *line, bool enabled)
     line->next_logged = NS_PER_S;
 }
 
-static void observe_cpu(struct live_figures *figures, const struct record *record)
+static void observe_cpu(struct live_figures *figures, const struct sonde_record *record)
 {
     AUTO_PB(Pb__CpuData) data = NULL;
-    AUTO(sonde_error) err = message_unpack(&pb__cpu_data__descriptor, record->payload, &data);
+    AUTO(sonde_error) err = message_unpack(&pb__cpu_data__descriptor, bytes_of_public(record->payload), &data);
     if (err)
         return;
     uint64_t used = 0;
@@ -38,10 +39,10 @@ static void observe_cpu(struct live_figures *figures, const struct record *recor
     figures->target_cpu_time = record->boottime;
 }
 
-static void observe_memory(struct live_figures *figures, const struct record *record)
+static void observe_memory(struct live_figures *figures, const struct sonde_record *record)
 {
     AUTO_PB(Pb__MemoryData) data = NULL;
-    AUTO(sonde_error) err = message_unpack(&pb__memory_data__descriptor, record->payload, &data);
+    AUTO(sonde_error) err = message_unpack(&pb__memory_data__descriptor, bytes_of_public(record->payload), &data);
     if (err)
         return;
     for (size_t i = 0; i < data->n_meminfo; i++) {
@@ -54,11 +55,11 @@ static void observe_memory(struct live_figures *figures, const struct record *re
     figures->target_resident = data->n_processesinfo == 1 ? data->processesinfo[0]->vm_rss_kb * KIB : 0;
 }
 
-void status_line_observe(struct status_line *line, const struct record *record)
+void status_line_observe(struct status_line *line, const struct sonde_record *record)
 {
-    if (line->enabled && bytes_equal_string(record->name, "cpu-plugin"))
+    if (line->enabled && strcmp(record->name, "cpu-plugin") == 0)
         observe_cpu(&line->figures, record);
-    else if (line->enabled && bytes_equal_string(record->name, "memory-plugin"))
+    else if (line->enabled && strcmp(record->name, "memory-plugin") == 0)
         observe_memory(&line->figures, record);
 }
 
@@ -68,7 +69,7 @@ static void compose(struct buf *text, const struct live_figures *figures, const 
         buf_append_string(text, "  redialling");
     else if (progress->knows_delay)
         buf_printf(text, "  delay %s", units_duration(progress->delay).text);
-    buf_printf(text, "  lost %s", units_count(sonde_tally_lost(progress->tally)).text);
+    buf_printf(text, "  lost %s", units_count(progress->lost).text);
     if (figures->has_load)
         buf_printf(text, "  | cpu %.0f%%", figures->load);
     if (figures->memory_available && figures->memory_total >= figures->memory_available)

@@ -2,7 +2,7 @@
 // a log.
 #pragma once
 
-#include "client/lib/recording.h"
+#include <sonde/recording.h>
 
 // The latest figures that the polled plugins have sent.
 struct live_figures {
@@ -23,7 +23,7 @@ struct status_line {
 
 void status_line_begin(struct status_line *line, bool enabled);
 
-void status_line_observe(struct status_line *line, const struct record *record);
+void status_line_observe(struct status_line *line, const struct sonde_record *record);
 
 void status_line_show(struct status_line *line, const struct sonde_progress *progress, uint64_t file_size);
 

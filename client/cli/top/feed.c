@@ -80,11 +80,11 @@ static struct sonde_error *on_system_record(void *argument, const struct sonde_r
 {
     struct feed *feed = argument;
     feed->heard_at = clock_boottime();
-    if (bytes_equal_string(record->fields.name, RECORD_SESSION))
-        return take_header(feed, record->fields.payload);
-    if (bytes_equal_string(record->fields.name, RECORD_JOURNAL))
-        return take_journal_entry(feed, record->fields.payload);
-    return feed->paused ? NULL : model_add(&feed->model, &record->fields);
+    if (strcmp(record->name, SONDE_RECORD_SESSION) == 0)
+        return take_header(feed, bytes_of_public(record->payload));
+    if (strcmp(record->name, SONDE_RECORD_JOURNAL) == 0)
+        return take_journal_entry(feed, bytes_of_public(record->payload));
+    return feed->paused ? NULL : model_add(&feed->model, record);
 }
 
 static struct sonde_error *on_threads_record(void *argument, const struct sonde_record *record)
@@ -92,7 +92,7 @@ static struct sonde_error *on_threads_record(void *argument, const struct sonde_
     struct feed *feed = argument;
     bool is_first = !feed->model.threads.time;
     if (is_first || !feed->paused)
-        TRY(model_add_threads(&feed->model, &record->fields, feed->watched));
+        TRY(model_add_threads(&feed->model, record, feed->watched));
     // The first sample has no rates, and so must not complete an update.
     if (is_first && feed->model.threads.time) {
         if (feed->updated_at)
@@ -121,12 +121,13 @@ static struct sonde_error *start_session(struct feed *feed, struct plan *plan,
     plan->session.keep_alive_time = (uint32_t)(KEEP_ALIVE / NS_PER_MS);
     AUTO_PB(Pb__CreateSessionRequest) request = NULL;
     TRY(plan_request(plan, 0, &request));
-    return sonde_recording_create(feed->client, request, callbacks, feed, ret);
+    return plan_start_recording(feed->client, request, callbacks, feed, ret);
 }
 
 struct sonde_error *feed_start(struct feed *feed)
 {
     static const struct sonde_recording_callbacks callbacks = {
+        .size = sizeof callbacks,
         .record = on_system_record,
         .commit = on_commit,
         .link_changed = on_link_changed,
@@ -165,6 +166,7 @@ struct sonde_error *feed_start(struct feed *feed)
 static struct sonde_error *start_threads(struct feed *feed)
 {
     static const struct sonde_recording_callbacks callbacks = {
+        .size = sizeof callbacks,
         .record = on_threads_record,
         .commit = on_commit,
         .ended = on_threads_ended,
@@ -265,12 +267,12 @@ struct feed_status feed_status(const struct feed *feed)
     struct feed_status status = { .state = LINK_DOWN, .silence = clock_boottime() - feed->heard_at, .delay = { "-" } };
     if (!feed->system)
         return status;
-    struct sonde_progress progress = sonde_recording_progress(feed->system);
-    if (!progress.link_is_down)
+    const struct sonde_progress *progress = sonde_recording_progress(feed->system);
+    if (!progress->link_is_down)
         status.state = status.silence > feed->interval + LATENESS ? LINK_STALLED : LINK_LIVE;
-    if (progress.knows_delay)
-        status.delay = units_duration(progress.delay);
-    status.lost = sonde_tally_lost(progress.tally);
-    status.redials = progress.redials;
+    if (progress->knows_delay)
+        status.delay = units_duration(progress->delay);
+    status.lost = progress->lost;
+    status.redials = progress->redials;
     return status;
 }

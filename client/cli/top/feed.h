@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cli/top/model.h"
-#include "client/lib/recording.h"
 #include "common/units.h"
+#include "proto/sonde.pb-c.h"
 
 struct feed_callbacks {
     // Something that is shown has changed. With `is_update`, every source has a new sample and the rates are known.

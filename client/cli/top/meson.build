@@ -10,7 +10,7 @@ top_dep = declare_dependency(
     'panels.c',
     'tasks.c',
     'widgets.c',
-    dependencies: proto_dep,
+    dependencies: [schema_dep, public_headers_dep],
   ),
-  dependencies: proto_dep,
+  dependencies: [schema_dep, public_headers_dep],
 )

@@ -32,7 +32,7 @@ static double load_between(const struct core *before, const struct core *now)
     return MIN(100, 100 * (double)(now->busy_ms - before->busy_ms) / (double)(now->all_ms - before->all_ms));
 }
 
-static struct sonde_error *add_cpu(struct model *model, const void *message, const struct record *record)
+static struct sonde_error *add_cpu(struct model *model, const void *message, const struct sonde_record *record)
 {
     const Pb__CpuData *data = message;
     const Pb__CpuUsageInfo *usage = data->cpu_usage_info;
@@ -74,7 +74,7 @@ static uint64_t meminfo_bytes(const Pb__MemoryData *data, Pb__SysMeminfoType key
     return fallback;
 }
 
-static struct sonde_error *add_memory(struct model *model, const void *data, const struct record *record)
+static struct sonde_error *add_memory(struct model *model, const void *data, const struct sonde_record *record)
 {
 #define MEMINFO(key, fallback) meminfo_bytes(data, PB__SYS_MEMINFO_TYPE__PMEM_##key, fallback)
     struct memory *memory = &model->memory;
@@ -90,7 +90,7 @@ static struct sonde_error *add_memory(struct model *model, const void *data, con
     return NULL;
 }
 
-static struct sonde_error *add_processes(struct model *model, const void *message, const struct record *record)
+static struct sonde_error *add_processes(struct model *model, const void *message, const struct sonde_record *record)
 {
     const Pb__ProcessData *data = message;
     const struct task_vec *known = &model->processes.now;
@@ -157,7 +157,7 @@ static struct sonde_error *add_port(struct port_vec *ports, const char *name, ui
     return vec_push(ports, port) ? NULL : sonde_error_no_memory();
 }
 
-static struct sonde_error *add_disk(struct model *model, const void *message, const struct record *record)
+static struct sonde_error *add_disk(struct model *model, const void *message, const struct sonde_record *record)
 {
     const Pb__DiskioData *data = message;
     SCOPED(port_vec) ports = { 0 };
@@ -177,7 +177,7 @@ static struct sonde_error *add_disk(struct model *model, const void *message, co
     return NULL;
 }
 
-static struct sonde_error *add_network(struct model *model, const void *message, const struct record *record)
+static struct sonde_error *add_network(struct model *model, const void *message, const struct sonde_record *record)
 {
     const Pb__NetworkSystemData *system = ((const Pb__NetworkDatas *)message)->network_system_info;
     SCOPED(port_vec) ports = { 0 };
@@ -195,7 +195,7 @@ static struct sonde_error *add_network(struct model *model, const void *message,
 static const struct {
     const char *name;
     const ProtobufCMessageDescriptor *type;
-    struct sonde_error *(*add)(struct model *model, const void *message, const struct record *record);
+    struct sonde_error *(*add)(struct model *model, const void *message, const struct sonde_record *record);
 } sources[MODEL_SOURCE_COUNT] = {
     [MODEL_CPU] = { "cpu-plugin", &pb__cpu_data__descriptor, add_cpu },
     [MODEL_MEMORY] = { "memory-plugin", &pb__memory_data__descriptor, add_memory },
@@ -209,26 +209,27 @@ const char *model_source_name(enum model_source source)
     return sources[source].name;
 }
 
-struct sonde_error *model_add(struct model *model, const struct record *record)
+struct sonde_error *model_add(struct model *model, const struct sonde_record *record)
 {
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (!bytes_equal_string(record->name, sources[i].name))
+        if (strcmp(record->name, sources[i].name) != 0)
             continue;
         AUTO_PB(ProtobufCMessage) message = NULL;
-        TRY(sonde_error_wrap(message_unpack(sources[i].type, record->payload, &message), "%s", sources[i].name));
+        TRY(sonde_error_wrap(message_unpack(sources[i].type, bytes_of_public(record->payload), &message), "%s",
+                             sources[i].name));
         TRY(sources[i].add(model, message, record));
         model->times[i] = record->boottime;
     }
     return NULL;
 }
 
-struct sonde_error *model_add_threads(struct model *model, const struct record *record, struct task_key process)
+struct sonde_error *model_add_threads(struct model *model, const struct sonde_record *record, struct task_key process)
 {
     static const char states[] = "?RSTD"; // By ThreadState.
-    if (!bytes_equal_string(record->name, sources[MODEL_CPU].name))
+    if (strcmp(record->name, sources[MODEL_CPU].name) != 0)
         return NULL;
     AUTO_PB(Pb__CpuData) data = NULL;
-    TRY(message_unpack(&pb__cpu_data__descriptor, record->payload, &data));
+    TRY(message_unpack(&pb__cpu_data__descriptor, bytes_of_public(record->payload), &data));
     // Without the machine's times, it is the rest of a large sample.
     if (data->cpu_usage_info) {
         if (!data->n_processes || (process.start_time && data->processes[0]->start_time != process.start_time))

@@ -2,9 +2,10 @@
 // Zero is a valid empty model. Throughout, NAN is a figure that is not known.
 #pragma once
 
+#include <sonde/recording.h>
+
 #include "client/cli/top/history.h"
 #include "client/cli/top/tasks.h"
-#include "proto/record.h"
 
 enum model_source {
     MODEL_CPU,
@@ -66,7 +67,7 @@ void model_deinit(struct model *model);
 const char *model_source_name(enum model_source source);
 
 // Ignores the records of other sources.
-struct sonde_error *model_add(struct model *model, const struct record *record);
+struct sonde_error *model_add(struct model *model, const struct sonde_record *record);
 
 // Takes a record of a cpu-plugin that has one target. NOT_FOUND once that is not `process` any more.
-struct sonde_error *model_add_threads(struct model *model, const struct record *record, struct task_key process);
+struct sonde_error *model_add_threads(struct model *model, const struct sonde_record *record, struct task_key process);

@@ -8,31 +8,31 @@
 
 struct live_view {
     struct record_options *options;
-    struct viewer *viewer;
-    struct trace *trace; // The viewer's.
+    struct sonde_viewer *viewer;
+    struct sonde_reader *trace; // The viewer's.
     struct live_observer observer;
-    bool paused;
+    bool begun, paused;
     uint64_t lost;
     struct buf path, message;
 };
 
 static void live_view_deinit(struct live_view *view)
 {
-    viewer_destroy(view->viewer);
+    sonde_viewer_destroy(view->viewer);
     buf_deinit(&view->observer.problem);
     buf_deinit(&view->path);
     buf_deinit(&view->message);
 }
 
-void view_announce(const struct view_options *view, const struct viewer *viewer)
+void view_announce(const struct view_options *view, const struct sonde_viewer *viewer)
 {
     // A browser that goes away in mid-answer must not end us.
     signal(SIGPIPE, SIG_IGN);
-    puts(viewer_url(viewer));
+    puts(sonde_viewer_url(viewer));
     fflush(stdout);
     log_info("the viewer is at that address until Ctrl-C");
     if (!view->no_browser)
-        viewer_open_browser(viewer);
+        sonde_viewer_open_browser(viewer);
 }
 
 struct serving {
@@ -61,25 +61,27 @@ bool view_serve(struct event_base *base)
 static void on_record(void *context, const struct sonde_record *record)
 {
     struct live_view *view = context;
-    trace_add_record(view->trace, record->encoded);
+    view->begun = true;
+    sonde_reader_add(view->trace, record->encoded);
 }
 
-static struct viewer_status status_of(void *context)
+static void status_of(void *context, struct sonde_viewer_status *status)
 {
     struct live_view *view = context;
     struct buf *message = view->observer.problem.size ? &view->observer.problem : &view->message;
-    struct viewer_status status = { "stopped", -1, view->lost, buf_string(message) };
+    status->state = "stopped";
+    status->lost = view->lost;
+    status->message = buf_string(message);
     if (!view->observer.recording)
-        return status;
-    struct sonde_progress progress = sonde_recording_progress(view->observer.recording);
-    status.state = progress.link_is_down          ? "redialling"
-                   : view->observer.stopping      ? "stopping"
-                   : view->paused                 ? "paused"
-                   : view->trace->clocks.boottime ? "recording"
-                                                  : "starting";
-    status.delay = progress.knows_delay ? (int64_t)progress.delay : -1;
-    status.lost = view->lost = sonde_tally_lost(progress.tally);
-    return status;
+        return;
+    const struct sonde_progress *progress = sonde_recording_progress(view->observer.recording);
+    status->state = progress->link_is_down    ? "redialling"
+                    : view->observer.stopping ? "stopping"
+                    : view->paused            ? "paused"
+                    : view->begun             ? "recording"
+                                              : "starting";
+    status->delay = progress->knows_delay ? (int64_t)progress->delay : -1;
+    status->lost = view->lost = progress->lost;
 }
 
 static struct sonde_error *control(void *context, const char *action)
@@ -93,7 +95,7 @@ static struct sonde_error *control(void *context, const char *action)
         event_base_loopbreak(view->options->remote.base);
     } else if (recording && stop) {
         view->observer.stopping = true;
-        sonde_recording_stop(recording, NULL);
+        sonde_recording_stop(recording);
     } else if (recording) {
         view->paused = !start;
         sonde_recording_pause(recording, view->paused);
@@ -103,9 +105,9 @@ static struct sonde_error *control(void *context, const char *action)
 
 static struct sonde_error *show_new_trace(struct live_view *view)
 {
-    TRY(trace_create(&view->trace));
-    view->trace->options = *trace_files_options();
-    return viewer_show(view->viewer, view->trace);
+    view->begun = false;
+    TRY(sonde_reader_create(trace_files_options(), &view->trace));
+    return sonde_viewer_show(view->viewer, view->trace);
 }
 
 // A later recording must not replace an earlier one: OUT.htrace, OUT-2.htrace, and so on.
@@ -140,7 +142,7 @@ static int record_once(struct live_view *view, const char *path)
     view->lost = 0;
     buf_clear(&view->message);
     int status = live_record(&options->remote, request, path, &command, &view->observer);
-    log_and_drop(trace_finish(view->trace));
+    log_and_drop(sonde_reader_finish(view->trace));
     buf_printf(&view->message, "The whole recording is in %s", path);
     return status;
 }
@@ -156,18 +158,18 @@ int view_live(struct view_options *view_options, struct record_options *options)
         return status;
 
     SCOPED(live_view) view = { .options = options, .observer = { .record = on_record, .context = &view } };
-    struct viewer_options *viewer = &view_options->viewer;
+    struct sonde_viewer_options *viewer = &view_options->viewer;
     viewer->title = remote_label(&options->remote);
     viewer->status = status_of;
     viewer->control = control;
     viewer->context = &view;
-    struct sonde_error *err = viewer_create(options->remote.base, viewer, &view.viewer);
+    struct sonde_error *err = sonde_viewer_create(options->remote.base, viewer, &view.viewer);
     for (unsigned round = 1; !err && !(err = show_new_trace(&view)); round++) {
         if (round == 1)
             view_announce(view_options, view.viewer);
         status = record_once(&view, path_of_round(&view, round));
         // If even the first could not begin, there is nothing to look at.
-        bool never_began = round == 1 && !view.trace->clocks.boottime;
+        bool never_began = round == 1 && !view.begun;
         if (view.observer.signalled || never_began || view_serve(options->remote.base))
             return status;
     }

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "client/cli/record/options.h"
-#include "client/viewer/viewer.h"
 
 struct view_options {
-    struct viewer_options viewer;
+    struct sonde_viewer_options viewer;
     bool no_browser;
 };
 
 // Prints the page's address, and opens it.
-void view_announce(const struct view_options *view, const struct viewer *viewer);
+void view_announce(const struct view_options *view, const struct sonde_viewer *viewer);
 
 // Runs the loop until something breaks it. True if that was a signal to quit.
 bool view_serve(struct event_base *base);

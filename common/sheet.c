@@ -1,10 +1,10 @@
-#include "client/analysis/output/sheet.h"
+#include "common/sheet.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "client/analysis/output/escape.h"
 #include "common/clock.h"
+#include "common/escape.h"
 #include "common/text.h"
 #include "common/units.h"
 

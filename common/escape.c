@@ -1,4 +1,4 @@
-#include "client/analysis/output/escape.h"
+#include "common/escape.h"
 
 #include <stdio.h>
 

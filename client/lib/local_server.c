@@ -1,7 +1,8 @@
-#include "client/cli/own_server.h"
-
+// It has a socket of its own in the user's runtime folder, so that stopping it cannot reach any server that was started
+// in another way or by somebody else.
 #include <limits.h>
 #include <signal.h>
+#include <sonde/local_server.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/wait.h>
@@ -49,7 +50,7 @@ static pid_t listening_pid(const struct place *place)
     return peer.uid == geteuid() ? peer.pid : 0;
 }
 
-char *own_server_device(void)
+char *sonde_local_server_device(void)
 {
     SCOPED(place) place = { 0 };
     AUTO(sonde_error) err = find_place(false, &place);
@@ -85,7 +86,7 @@ static struct sonde_error *launch_server(const struct place *place, int dir_fd, 
     return launch_result(&launch);
 }
 
-struct sonde_error *own_server_start(const char *plugin_dir)
+struct sonde_error *sonde_local_server_start(const char *plugin_dir)
 {
     SCOPED(place) place = { 0 };
     TRY(find_place(true, &place));
@@ -108,7 +109,7 @@ struct sonde_error *own_server_start(const char *plugin_dir)
                               buf_string(&log));
 }
 
-struct sonde_error *own_server_stop(void)
+struct sonde_error *sonde_local_server_stop(void)
 {
     SCOPED(place) place = { 0 };
     AUTO(sonde_error) no_place = find_place(false, &place);

@@ -1,0 +1,19 @@
+// All of libsonde. Begin with capture.h to record, and with reader.h to analyse. base.h has the conventions.
+#ifndef SONDE_SONDE_H
+#define SONDE_SONDE_H
+
+#include <sonde/base.h>
+#include <sonde/capture.h>
+#include <sonde/certs.h>
+#include <sonde/client.h>
+#include <sonde/download.h>
+#include <sonde/local_server.h>
+#include <sonde/reader.h>
+#include <sonde/recording.h>
+#include <sonde/report.h>
+#include <sonde/symbols.h>
+#include <sonde/text.h>
+#include <sonde/viewer.h>
+#include <sonde/writer.h>
+
+#endif

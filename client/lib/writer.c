@@ -1,0 +1,95 @@
+#include <errno.h>
+#include <fcntl.h>
+
+#include "client/lib/api.h"
+#include "proto/clocks.h"
+#include "proto/htrace_writer.h"
+#include "proto/sonde.pb-c.h"
+
+struct sonde_writer {
+    char *path;
+    int fd; // Until the writer has it.
+    bool created;
+    struct htrace_writer *container;
+    struct clock_snapshot clocks;
+    uint64_t latest; // BOOTTIME of the newest record.
+    struct buf batch;
+};
+
+struct sonde_error *sonde_writer_create(const char *path, struct sonde_writer **ret)
+{
+    AUTO(sonde_writer) writer = malloc(sizeof *writer);
+    if (!writer)
+        return sonde_error_no_memory();
+    *writer = (struct sonde_writer){ .path = strdup(path), .fd = -1 };
+    if (!writer->path)
+        return sonde_error_no_memory();
+    // A trace can hold addresses, paths and log lines, so it starts out private. O_NONBLOCK is for refusing a FIFO.
+    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    writer->fd = open(path, flags | O_EXCL, 0600);
+    writer->created = writer->fd >= 0;
+    if (writer->fd < 0 && errno == EEXIST)
+        writer->fd = open(path, flags, 0600);
+    if (writer->fd < 0 ? errno == ENXIO : lseek(writer->fd, 0, SEEK_CUR) < 0)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT,
+                                  "%s is not a file; a trace's header is rewritten as it grows, so it cannot be piped",
+                                  path);
+    if (writer->fd < 0)
+        return sonde_error_errno("create %s", path);
+    *ret = TAKE(writer);
+    return NULL;
+}
+
+void sonde_writer_destroy(struct sonde_writer *writer)
+{
+    if (!writer)
+        return;
+    if (writer->created && !writer->container)
+        unlink(writer->path);
+    close_fd(&writer->fd);
+    htrace_writer_destroy(writer->container);
+    buf_deinit(&writer->batch);
+    free(writer->path);
+    free(writer);
+}
+
+struct sonde_error *sonde_writer_add(struct sonde_writer *writer, const struct sonde_record *record)
+{
+    if (record->source && strcmp(record->source->name, SONDE_RECORD_OUTPUT) == 0)
+        return NULL;
+    if (strcmp(record->name, SONDE_RECORD_SESSION) == 0) {
+        AUTO_PB(Pb__SessionHeader) header = NULL;
+        TRY(message_unpack(&pb__session_header__descriptor, bytes_of_public(record->payload), &header));
+        writer->clocks = clocks_from_message(header->clocks);
+    }
+    if (record->sequence)
+        writer->latest = MAX(writer->latest, record->boottime);
+    htrace_put_record(&writer->batch, bytes_of_public(record->encoded));
+    return writer->batch.failed ? sonde_error_no_memory() : NULL;
+}
+
+struct sonde_error *sonde_writer_commit(struct sonde_writer *writer)
+{
+    if (!writer->batch.size)
+        return NULL;
+    if (!writer->container)
+        TRY(htrace_writer_create(take_fd(&writer->fd), writer->path, &writer->clocks, &writer->container));
+    struct sonde_error *err = htrace_writer_append(writer->container, buf_bytes(&writer->batch));
+    buf_clear(&writer->batch);
+    return err;
+}
+
+struct sonde_error *sonde_writer_finish(struct sonde_writer *writer)
+{
+    return writer->container ? htrace_writer_finish(writer->container, sonde_writer_duration(writer)) : NULL;
+}
+
+uint64_t sonde_writer_size(const struct sonde_writer *writer)
+{
+    return writer->container ? htrace_writer_size(writer->container) : 0;
+}
+
+uint64_t sonde_writer_duration(const struct sonde_writer *writer)
+{
+    return writer->latest > writer->clocks.boottime ? writer->latest - writer->clocks.boottime : 0;
+}
