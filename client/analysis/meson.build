@@ -1,5 +1,6 @@
 analysis_dependencies = [
   proto_dep,
+  public_headers_dep,
   math_dep,
   sqlite_dep,
   dependency('zlib'),

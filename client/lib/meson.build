@@ -20,6 +20,7 @@ libsonde = shared_library(
   'text.c',
   'writer.c',
   dependencies: [certs_dep, viewer_dep],
+  link_whole: [analysis_lib, viewer_lib], # They have public functions that nothing here calls.
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
   link_depends: version_script,
   soversion: 0,

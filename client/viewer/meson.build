@@ -46,7 +46,7 @@ foreach asset : [[viewer_script, 'viewer.js'], [files('page/style.css'), 'style.
   )
 endforeach
 
-viewer_dependencies = [analysis_dep, public_headers_dep, dependency('libevent_extra')]
+viewer_dependencies = [analysis_dep, dependency('libevent_extra')]
 viewer_lib = static_library(
   'sonde-viewer',
   viewer_includes,
@@ -58,5 +58,4 @@ viewer_lib = static_library(
   'viewer.c',
   dependencies: viewer_dependencies,
 )
-# Whole, because nothing in libsonde calls its public functions.
-viewer_dep = declare_dependency(link_whole: viewer_lib, dependencies: viewer_dependencies)
+viewer_dep = declare_dependency(link_with: viewer_lib, dependencies: viewer_dependencies)

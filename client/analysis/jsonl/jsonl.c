@@ -1,4 +1,4 @@
-#include "client/analysis/jsonl/jsonl.h"
+#include <sonde/jsonl.h>
 
 #include "client/analysis/jsonl/source.h"
 #include "common/text.h"

@@ -1,6 +1,7 @@
 #include "client/analysis/jsonl/source.h"
 
-#include "client/analysis/jsonl/jsonl.h"
+#include <sonde/jsonl.h>
+
 #include "common/text.h"
 
 #define MAX_DEFINED_SIZE (1024 * MIB)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "client/analysis/output/escape.h"
+#include "common/escape.h"
 #include "common/text.h"
 #include "proto/message.h"
 

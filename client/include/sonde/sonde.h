@@ -7,6 +7,7 @@
 #include <sonde/certs.h>
 #include <sonde/client.h>
 #include <sonde/download.h>
+#include <sonde/jsonl.h>
 #include <sonde/local_server.h>
 #include <sonde/reader.h>
 #include <sonde/recording.h>
