@@ -32,6 +32,7 @@ if nghttp2_dep.found()
 endif
 if get_option('host_tools')
   unit_tests += {'importer': [analysis_dep]}
+  unit_tests += {'library': [libsonde_dep, common_dep]}
 endif
 
 foreach name, dependencies : unit_tests
