@@ -26,11 +26,19 @@ add_project_arguments(
   language: 'c',
 )
 
+if host_machine.cpu_family() == 'arm'
+  add_project_arguments('-funwind-tables', language: 'c') # Elsewhere it is the default.
+endif
+if get_option('static_server')
+  add_project_arguments('-DSONDE_STATIC_SERVER', language: 'c')
+endif
+
 # Headers are included by their path from here: "common/error.h", and generated ones too: "proto/cpu.pb-c.h".
 root_include = include_directories('.')
 
 threads_dep = dependency('threads')
-math_dep = cc.find_library('m')
+# By name: the static libm links only into a static program, and -Dprefer_static would pick it for all.
+math_dep = declare_dependency(link_args: '-lm')
 libevent_dep = dependency('libevent_core', version: '>= 2.1')
 protobuf_c_dep = dependency('libprotobuf-c')
 sqlite_dep = dependency('sqlite3')

@@ -19,6 +19,7 @@ in_program_options = {
   'install': true,
   'install_dir': library_folder,
   'install_rpath': '$ORIGIN',
+  'install_tag': 'in-program',
 }
 dl_dep = cc.find_library('dl', required: false)
 agent_sources = files(

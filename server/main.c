@@ -1,5 +1,8 @@
 // sonded: the device side of Sonde.
 #include <fcntl.h>
+#ifdef __GLIBC__
+#include <nss.h>
+#endif
 
 #include "common/log.h"
 #include "server/relay.h"
@@ -25,8 +28,19 @@ static void occupy_standard_fds(void)
     close_fd(&fd);
 }
 
+// A static glibc would load the device's name service modules, which belong to another glibc and may crash it.
+static void take_users_from_files(void)
+{
+#if defined(SONDE_STATIC_SERVER) && defined(__GLIBC__)
+    __nss_configure_lookup("passwd", "files");
+    __nss_configure_lookup("group", "files");
+    __nss_configure_lookup("initgroups", "files");
+#endif
+}
+
 int main(int argc, char **argv)
 {
+    take_users_from_files();
     occupy_standard_fds();
     log_init("sonded", LOG_LEVEL_INFO);
     SCOPED(settings) settings = { 0 };

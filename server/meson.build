@@ -55,4 +55,17 @@ server_lib = static_library(
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_dependencies)
 
-sonded = executable('sonded', 'main.c', dependencies: server_dep, install: true)
+static_link_args = []
+if get_option('static_server')
+  assert(get_option('prefer_static'), '-Dstatic_server=true needs -Dprefer_static=true')
+  # Debian's compiler for 32-bit ARM takes -static-pie, and makes a dynamic program all the same.
+  static_link_args = [host_machine.cpu_family() == 'arm' ? '-static' : '-static-pie', '-Wl,--gc-sections']
+endif
+sonded = executable(
+  'sonded',
+  'main.c',
+  dependencies: server_dep,
+  link_args: static_link_args,
+  install: true,
+  install_tag: 'server',
+)

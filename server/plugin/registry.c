@@ -114,6 +114,10 @@ static int is_shared_object(const struct dirent *file)
 
 static struct sonde_error *load_folder(struct registry *registry, const char *dir)
 {
+#ifdef SONDE_STATIC_SERVER
+    return sonde_error_create(SONDE_FAILED_PRECONDITION,
+                              "--plugin-dir: this sonded is static and cannot load plugins; use the Debian package's");
+#endif
     char resolved[PATH_MAX];
     TRY(sonde_error_wrap(resolve_trusted(dir, resolved), "--plugin-dir"));
     AUTO_FREE struct dirent **files = NULL;

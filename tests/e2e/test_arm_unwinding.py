@@ -1,13 +1,13 @@
 """Stacks captured from cross-compiled programs under qemu-user, at any instruction, and unwound here."""
 import collections
-import os
 import subprocess
 
 import pytest
 
 from harness import BUILD, ROOT
+from harness.deploy import heavy
 
-pytestmark = pytest.mark.skipif(not os.environ.get("SONDE_TEST_ALL"), reason="needs cross compilers: tests/run --all")
+pytestmark = heavy
 
 SAMPLES = 1500
 COMPLETE = "1"

@@ -67,6 +67,7 @@ static void transfer(size_t size, int ends[2])
 
 static void a_process_keeps_the_bytes_of_closed_sockets_and_counts_each_once(void **state)
 {
+    skip_under_qemu_user();
     struct fake_host *host = *state;
     host->table.root = "";
     fake_host_target(host, getpid());

@@ -175,6 +175,7 @@ static void a_record_that_straddles_the_end_of_the_ring_is_intact(void **state)
 
 static void a_cpu_whose_events_have_stopped_is_tapped_again(void **state)
 {
+    skip_under_qemu_user();
     rig.settings.events[0].attr = perf_event_dummy();
     taps_deinit(&rig.taps);
     assert_ok(taps_init(&rig.taps, &rig.host, &rig.settings));

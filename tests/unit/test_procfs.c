@@ -35,6 +35,7 @@ static void keys_match_whole_and_only_at_the_start_of_a_line(void **state)
 
 static void this_process_is_found_in_proc(void **state)
 {
+    skip_under_qemu_user();
     AUTO_FD self = open("/proc/self", O_RDONLY | O_DIRECTORY);
     struct proc_stat stat;
     assert_true(proc_stat_read(self, "stat", &stat));

@@ -5,11 +5,21 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
 
 #include "common/error.h"
+
+// qemu-user has no perf events, no sock_diag and no vDSO, and shows its own process in /proc.
+#define skip_under_qemu_user()                                                                                         \
+    do {                                                                                                               \
+        if (strstr(getenv("MESON_EXE_WRAPPER") ?: "", "qemu")) {                                                       \
+            print_message("needs a real kernel, not qemu-user\n");                                                     \
+            skip();                                                                                                    \
+        }                                                                                                              \
+    } while (0)
 
 #define assert_ok(call)                                                                                                \
     do {                                                                                                               \

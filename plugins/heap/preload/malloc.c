@@ -14,6 +14,8 @@
     AGENT_EXPORT result hook_##name(__VA_ARGS__) __asm__(#name);                                                       \
     result hook_##name(__VA_ARGS__)
 
+#undef mmap64 // musl's header makes it another name for mmap.
+
 #define IS_FOUND(name) (LIKELY(real_##name) || find_original(#name, (void **)&real_##name))
 
 // Serves what dlsym() allocates while it looks for the allocator. It is never reused, so it stays zeroed.

@@ -1,0 +1,31 @@
+"""What the tests of deploy/ share."""
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from .programs import ROOT
+
+heavy = [pytest.mark.skipif(not os.environ.get("SONDE_TEST_ALL"), reason="is slow and downloads: tests/run --all"),
+         pytest.mark.serial, pytest.mark.timeout(1800)]
+
+
+def is_heavy(test):
+    for mark in heavy:
+        test = mark(test)
+    return test
+
+
+def run(*argv, **options):
+    """Gives the output of a command that must succeed."""
+    return subprocess.run([str(word) for word in argv], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def build_bundle(target, *flags):
+    return Path(run(ROOT / "deploy/bundle", *flags, target).strip())
+
+
+def unpack_bundle(bundle, folder):
+    run("busybox", "tar", "-xzf", bundle, "-C", folder)
+    return Path(folder) / "sonde"
