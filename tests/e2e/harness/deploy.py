@@ -7,6 +7,9 @@ import pytest
 
 from .programs import ROOT
 
+# Each test has an empty XDG_CACHE_HOME, and would download everything anew.
+os.environ.setdefault("SONDE_CROSS_CACHE", f"{os.environ.get('XDG_CACHE_HOME', Path.home() / '.cache')}/sonde/cross")
+
 heavy = [pytest.mark.skipif(not os.environ.get("SONDE_TEST_ALL"), reason="is slow and downloads: tests/run --all"),
          pytest.mark.serial, pytest.mark.timeout(1800)]
 
