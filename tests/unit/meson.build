@@ -23,7 +23,6 @@ unit_tests = {
   'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
-  'top': [top_dep, proto_dep],
   'unwind': [stack_dep],
 }
 
@@ -33,6 +32,7 @@ endif
 if get_option('host_tools')
   unit_tests += {'importer': [analysis_dep]}
   unit_tests += {'library': [libsonde_dep, common_dep]}
+  unit_tests += {'top': [top_dep, proto_dep]}
 endif
 
 foreach name, dependencies : unit_tests
