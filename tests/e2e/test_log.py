@@ -9,6 +9,7 @@ import pytest
 from harness import Session, htrace, pb, plugin, refused, sonde, start_sonde
 from harness.analysis import query, report
 from harness.events import KernelLog, recording
+from harness.pausing import Reader
 
 PLUGIN = "hilog-plugin"
 QUIET = ("--log-skip", "kernel")
@@ -74,6 +75,18 @@ def test_skipped_output_goes_straight_to_the_user(tmp_path, trace):
               "-c", "import os; print(os.readlink('/proc/self/fd/1'), file=open('app.log', 'w'))", stdout=out,
               cwd=tmp_path)
     assert query(trace, "SELECT tag, context FROM log") == [[str(tmp_path / "app.log"), str(tmp_path / "out")]]
+
+
+@pytest.mark.threaded
+def test_a_commands_output_is_logged_again_after_a_pause(start_server):
+    server = start_server("--allow-launch", getpass.getuser())
+    session = Session(server.connect(), plugin(PLUGIN, pb.HilogConfig(no_kernel=True)), plugin("hisysevent-plugin"),
+                      target={"launch": {"argv": [b"sh", b"-c", b"while sleep 0.01; do echo tick; done"]}})
+    session.start()
+    reader = Reader(session)
+    reader.pause_and_resume(PLUGIN)
+    assert {line.context for record in reader.finish().named(PLUGIN) if record.sequence
+            for line in pb.HilogInfo.FromString(record.data).info} == {"tick"}
 
 
 def test_a_file_is_followed_through_rotation_truncation_and_absence(start_server, pki, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, SONDE, htrace, pb, sonde, wait_until
+from harness import ROOT, SONDE, Session, htrace, pb, plugin, sonde, wait_until
 from harness.analysis import BOOT, REAL, query, record, report, section
 from harness.events import KernelLog, recording
 from harness.targets import compile_c
@@ -96,6 +96,41 @@ def test_an_operator_sees_only_the_processes_that_it_may_profile(connector, nobo
     for domain in "kernel", "memory", "device":
         assert "`system: true`" in sonde("record", *device, "--sysevent-domain", domain, "-o", trace, status=1).stderr
     assert "without OOM kills and kernel warnings" in sonde("doctor", *device, status=None).stdout
+
+
+def test_a_user_without_root_sees_the_crash_of_a_command_and_its_output(nobody, endings):
+    trace, program = nobody.home / "t.htrace", nobody.copy(endings.parent) / endings.name
+    sonde("record", "--sysevents", "--log", "-o", trace, "--", "sh", "-c", 'echo before; exec "$0"', program,
+          user=nobody, status=5)
+    assert query(trace, ENDS) == [["endings", "PROCESS_CRASH", None, signal.SIGSEGV]]
+    assert query(trace, "SELECT context FROM log WHERE tag = 'stdout'") == [["before"]]
+
+
+@pytest.mark.serial
+def test_what_a_full_socket_drops_is_counted_and_the_processes_are_found_again(connector, server):
+    session = Session(server.connect(), plugin(PLUGIN, pb.HisyseventConfig(subscribe_event="PROCESS_EXIT")),
+                      target={"pids": [os.getpid()]})
+    session.start()
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, server.pid, os.WSTOPPED)
+        rename = "import os; fd = os.open('/proc/self/comm', os.O_WRONLY)\nfor _ in range(50000): os.write(fd, b'x')"
+        subprocess.run([sys.executable, "-c", rename], check=True)  # Each is a message.
+        unseen = subprocess.Popen(["sh", "-c", "read line; exit 43"], stdin=subprocess.PIPE)
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+    def has_seen_both(records):
+        codes = [json.loads(line.context).get("EXIT_CODE") for record in records if record.name == PLUGIN
+                 for line in pb.HisyseventInfo.FromString(record.data).info]
+        if 42 in codes:  # So the turn that found the loss is over.
+            unseen.stdin.close()
+        return 43 in codes
+
+    with unseen:
+        session.wait_for_events(10000)
+        subprocess.run(["sh", "-c", "exit 42"])
+        assert htrace.Trace(session.collect(until=has_seen_both)).check_whole().accounts[PLUGIN].lost >= 10000
 
 
 def test_without_the_connector_the_commands_crash_is_still_seen(own_network, endings, trace):
