@@ -60,7 +60,8 @@ def runs(path):
 
 @pytest.mark.parametrize("program, how", [
     ("linked", "marks"), ("linked", "glx"), ("linked", "egl"), ("linked", "glx-proc"), ("linked", "egl-dlsym"),
-    ("loading", "glx-dlsym"), ("loading", "glx-proc"), ("loading", "egl-dlsym"), ("loading", "egl-proc")])
+    ("loading", "glx-dlsym"), ("loading", "glx-proc"), ("loading", "egl-dlsym"), ("loading", "egl-proc"),
+    ("linked", "egl-damage")])
 def test_each_frame_counts_once_however_the_swap_is_found(request, screen, trace, program, how):
     sonde("record", "--fps", "-o", trace, "--", request.getfixturevalue(program), how, 10, env=screen)
     assert query(trace, COUNTS) == [[SERIES[how[:3]], 10, 1]]

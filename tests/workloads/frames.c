@@ -1,7 +1,7 @@
 // usage: frames HOW COUNT [SLOW]
-// Draws COUNT frames of at least 5 ms; the one with the number SLOW takes 300 ms. A COUNT of 0 draws one for each line
-// of input. HOW is "marks", or "glx" or "egl" with "", "-dlsym" or "-proc" for the way to the swap function.
-// With -DNOT_LINKED it has no GL library until it loads one.
+// Draws COUNT frames of at least 5 ms; the one with the number SLOW takes 300 ms.
+// HOW is "marks", or "glx" or "egl" with "", "-dlsym" or "-proc" for the way to the swap function,
+// or "egl-damage". With -DNOT_LINKED it has no GL library until it loads one.
 #include <EGL/egl.h>
 #include <GL/glx.h>
 #include <dlfcn.h>
@@ -47,6 +47,13 @@ static void open_glx(const char *way)
         swap_glx = (__typeof__(swap_glx))CALL(glXGetProcAddressARB)((const GLubyte *)"glXSwapBuffers");
 }
 
+static EGLBoolean swap_with_damage(EGLDisplay on, EGLSurface drawn)
+{
+    EGLBoolean (*swap)(EGLDisplay, EGLSurface, const EGLint *, EGLint) =
+        (__typeof__(swap))CALL(eglGetProcAddress)("eglSwapBuffersWithDamageKHR");
+    return swap(on, drawn, (EGLint[]){ 0, 0, 8, 8 }, 1);
+}
+
 static void open_egl(const char *way)
 {
     EGLConfig config;
@@ -60,6 +67,8 @@ static void open_egl(const char *way)
     swap_egl = !*way ? CALL(eglSwapBuffers) : LOADED(eglSwapBuffers);
     if (strcmp(way, "-proc") == 0)
         swap_egl = (__typeof__(swap_egl))CALL(eglGetProcAddress)("eglSwapBuffers");
+    if (strcmp(way, "-damage") == 0)
+        swap_egl = swap_with_damage;
     require(!swap_egl(egl, EGL_NO_SURFACE) && CALL(eglGetError)() == EGL_BAD_SURFACE, "refusing a bad swap");
 }
 
@@ -84,7 +93,7 @@ int main(int argc, char **argv)
     int count = atoi(argv[2]), slow = argc > 3 ? atoi(argv[3]) : -1;
     if (strcmp(argv[1], "marks") != 0)
         open_window(argv[1]);
-    for (int frame = 0; count ? frame <= count : getchar() != EOF; frame++) {
+    for (int frame = 0; frame <= count; frame++) {
         draw(frame == slow);
         if (swap_glx)
             swap_glx(display, window);
