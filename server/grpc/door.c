@@ -18,6 +18,7 @@ struct grpc_door {
     LIST_HEAD(, grpc_call) calls;
     struct event *flush; // Activated when there may be output: nghttp2 cannot be asked for it from its callbacks.
     struct event *overdue;
+    struct buf output;           // Scratch. Allocating it anew for each batch would cost page faults.
     struct sonde_error *refusal; // The answer to every call from now on.
     bool has_been_called, going_away;
 };
@@ -217,13 +218,13 @@ static void hang_up(struct grpc_door *door, struct sonde_error *err)
 static struct sonde_error *write_output(struct grpc_door *door, bool bounded)
 {
     struct link *link = door->connection->link;
-    SCOPED(buf) output = { 0 };
+    struct buf *output = &door->output;
     while (link_is_open(link) && (!bounded || link_backlog(link) < LINK_BACKLOG)) {
-        buf_clear(&output);
-        struct sonde_error *err = grpc_channel_take_output(door->channel, bounded ? LINK_BACKLOG : SIZE_MAX, &output);
-        if (output.size && !output.failed)
-            link_write(link, buf_bytes(&output));
-        if (err || !output.size)
+        buf_clear(output);
+        struct sonde_error *err = grpc_channel_take_output(door->channel, bounded ? LINK_BACKLOG : SIZE_MAX, output);
+        if (output->size && !output->failed)
+            link_write(link, buf_bytes(output));
+        if (err || !output->size)
             return err;
     }
     return NULL;
@@ -313,6 +314,7 @@ static void grpc_door_destroy(struct grpc_door *door)
     grpc_channel_destroy(door->channel);
     event_destroy(door->flush);
     event_destroy(door->overdue);
+    buf_deinit(&door->output);
     sonde_error_destroy(door->refusal);
     free(door);
 }
