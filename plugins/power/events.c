@@ -9,6 +9,7 @@
 #define DEFAULT_BATTERY_PERCENT 10
 #define DEFAULT_CPU_PERCENT 90
 #define SHORTEST_LOAD_INTERVAL (90 * NS_PER_MS) // In less, one tick more or less decides.
+#define SHORTEST_COUNT_INTERVAL (9 * NS_PER_MS) // Or one step of an energy counter.
 
 enum {
     REPORT_ABNORMAL_EVENTS = 9,
@@ -64,7 +65,8 @@ static void check_all(struct events *events, const struct power_sample *sample)
             add(events, TYPE(LOW_BATTERY), battery->meter.name.text, battery->values[BATTERY_LEVEL], least_level);
     }
     VEC_EACH(meter, &sample->sensors.meters) {
-        if ((*meter)->has_interval && meter_watts(*meter) >= given_or(config->max_watts, NAN))
+        bool is_coarse = (*meter)->is_counted && (*meter)->to - (*meter)->from < SHORTEST_COUNT_INTERVAL;
+        if ((*meter)->has_interval && !is_coarse && meter_watts(*meter) >= given_or(config->max_watts, NAN))
             add(events, TYPE(HIGH_POWER), (*meter)->name.text, meter_watts(*meter), config->max_watts);
     }
     double most_load = given_or(config->max_cpu_percent, DEFAULT_CPU_PERCENT);

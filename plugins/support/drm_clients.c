@@ -65,13 +65,17 @@ static void consider(void *context, int32_t fd, const char *link)
         sysfs_link(sysfs_path("%s/sys/class/%s%s", search->host->root, class, strrchr(link, '/')).text, "device");
 }
 
+static bool is_young(const struct poller *poller, const struct process *process)
+{
+    return process->first_sample && poller->samples - process->first_sample < YOUNG_SAMPLES;
+}
+
 // To look at every descriptor of every process would cost more than all else, and only one that runs can open a file.
 static struct sonde_error *find_descriptors(struct poller *poller, struct entry *entry)
 {
     const struct process *process = &entry->process;
-    bool is_young = process->first_sample && poller->samples - process->first_sample < YOUNG_SAMPLES;
     entry->has_run_since_search |= process->has_run;
-    if (!entry->has_run_since_search || !(process->is_due || is_young) || process_is_held(process) ||
+    if (!entry->has_run_since_search || !(process->is_due || is_young(poller, process)) || process_is_held(process) ||
         process->stat.flags & PROC_FLAG_KERNEL_THREAD)
         return NULL;
     entry->has_run_since_search = false;
@@ -134,6 +138,7 @@ static struct sonde_error *read_descriptors(struct drm_clients *clients, struct 
     VEC_EACH(process, &clients->table.processes) {
         struct entry *entry = (struct entry *)*process;
         TRY(find_descriptors(poller, entry));
+        (*process)->can_wait = !entry->descriptors.count && !is_young(poller, *process);
         VEC_EACH(descriptor, &entry->descriptors) {
             node_give(descriptor->node, process_open(poller, *process, sysfs_name("fdinfo/%d", descriptor->fd).text));
             if (!vec_push(&nodes, descriptor->node))

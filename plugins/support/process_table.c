@@ -103,8 +103,8 @@ static bool is_own_proc(const struct poller *poller)
 // The nanoseconds that a process has run, or 0 if unknown. Far cheaper than any file, and exact where ticks are not.
 static uint64_t read_cpu_clock(int32_t pid)
 {
-    clockid_t clock;
-    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read(clock) : 0;
+    // The id is part of the kernel's ABI. clock_getcpuclockid() would spend a second system call to check it.
+    return clock_read((clockid_t)(~(uint32_t)pid << 3 | 2));
 }
 
 static void read_identity(struct poller *poller, struct process *process)
@@ -234,7 +234,8 @@ static struct sonde_error *visit(struct process_table *table, struct poller *pol
     struct process *process = find(table, pid);
     if (process && process->last_sample == poller->samples)
         return NULL;
-    if (process && !target && table->skips_idle && is_idle(process)) {
+    if (process && !target && table->skips_idle &&
+        ((process->can_wait && table->has_cpu_clocks && !has_turn(poller, pid)) || is_idle(process))) {
         if (!vec_push(&table->processes, process))
             return sonde_error_no_memory();
         process->last_sample = poller->samples;

@@ -20,6 +20,7 @@ struct process {
     char name[256]; // Valid UTF-8. Empty while it is held.
     bool has_run;   // It may have run since the previous sample. Always true when it is new, or a target.
     bool is_due;    // Everything should be read afresh: it is new, a target, another program now, or it is its turn.
+    bool can_wait;  // For the plugin to set: with `skips_idle`, it is looked at only in its turn.
 
     // The table's own.
     uint64_t first_sample, last_sample;

@@ -186,7 +186,7 @@ def test_the_report_cuts_intervals_to_the_range(tmp_path):
     assert [(row["busy_ns"], row["load_percent"]) for row in report("gpu", path)["engines"]] == [(1200 * MS, 30)]
     [row] = report("gpu", path, "--from", "500ms", "--to", "1s")["engines"]
     assert (row["busy_ns"], row["load_percent"]) == (200 * MS, 20)
-    assert query(path, "SELECT value FROM counters WHERE name = 'gpu.gpu0.video.load'") == [[20], [40]]
+    assert query(path, "SELECT value FROM counters WHERE name = 'gpu.video.load gpu0'") == [[20], [40]]
 
 
 def test_hiprofiler_s_records(tmp_path):

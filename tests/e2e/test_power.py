@@ -1,5 +1,6 @@
 """xpower-plugin, on fixture trees of several drivers, and sonde report power."""
 import json
+from subprocess import PIPE
 
 import pytest
 from pytest import approx
@@ -7,6 +8,7 @@ from pytest import approx
 from harness import RpcError, Session, pb, plugin, records_of, sonde
 from harness.analysis import BOOT, query, record, report, section
 from harness.hardware import Tree, two_samples
+from harness.programs import Process
 
 NAME = "xpower-plugin"
 S = 10**9
@@ -133,6 +135,20 @@ def test_processes_share_the_package_s_energy_by_cpu_time(tree, device):
     assert (data.app_statistic.cpu.time, data.app_statistic.cpu.energy) == (2000, round(1000 * share.estimated_joules))
     assert (data.app_detail.cpu.thread_name, data.app_detail.cpu.thread_time) == (["light"], [2000])
     assert data.message_type == 6 and not data.readings
+
+
+def test_real_processes_get_a_share_when_they_wake(root, tree, start_server):
+    tree.write(BATTERY, type="Battery", status="Discharging", power_now=9_000_000)
+    mount = f'mount --bind {tree.root}/sys/class /sys/class && exec "$@"'
+    device = start_server(wrapper=["unshare", "--mount", "sh", "-c", mount, "sh"])
+    with Process(["sh", "-c", "echo; read go; while :; do :; done"], stdin=PIPE, stdout=PIPE, bufsize=0) as child:
+        def share(data):
+            return sum(share.estimated_joules for share in data.shares if share.pid == child.pid)
+
+        child.stdout.readline()
+        data = watch(device, share, lambda count: count == 3 and child.stdin.write(b"\n"))
+        assert data.estimate_basis == "battery/BAT0"
+        assert sum(one.estimated_joules for one in data.shares) <= 9.001 * (data.to - getattr(data, "from")) / S
 
 
 def test_thresholds_make_events(tree, device):

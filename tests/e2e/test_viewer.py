@@ -338,8 +338,8 @@ def test_sensors_are_tracks_with_their_units(page, show, start_server, tmp_path)
     sonde("record", "--device", device, "--gpu", "--power-limit", "50C", "-t", "0.2", "-o", tmp_path / "trace")
     show(tmp_path / "trace")
     tracks = dict(page.run("return [...app.trace.tracks.values()].map((track) => [track.name, track.counter?.unit])"))
-    assert (tracks["battery/BAT0/level (%)"], tracks["gpu.0000:00:02.0.frequency"]) == ("percent", "kHz")
-    assert {"battery/BAT0 (W)", "Power events"} <= set(tracks)
+    assert (tracks["battery/BAT0/level (%)"], tracks["gpu.frequency 0000:00:02.0"]) == ("percent", "kHz")
+    assert (tracks["battery/BAT0 (W)"], tracks["thermal/x86_pkg_temp (C)"]) == ("W", "C") and "Power events" in tracks
 
 
 def test_a_live_recording_grows_pauses_stops_and_starts_again(page, server, tmp_path):

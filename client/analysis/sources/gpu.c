@@ -34,7 +34,7 @@ static void count(struct trace *trace, int64_t ts, const char *device, const cha
 {
     if (value != NO_VALUE)
         counters_add(trace,
-                     counters_find(trace, COUNTER_SYSTEM, 0, trace_intern_format(trace, "gpu.%s.%s", device, what)), ts,
+                     counters_find(trace, COUNTER_SYSTEM, 0, trace_intern_format(trace, "gpu.%s %s", what, device)), ts,
                      value);
 }
 
@@ -85,7 +85,7 @@ static void add_client(struct gpu *gpu, const struct delivery *delivery, const P
         uint64_t capacity = MAX(engine->capacity, 1);
         TABLE_ADD(&gpu->engines, span.ts, span.dur, ipid, device, id, trace_intern_string(trace, engine->name),
                   known_cell(true, engine->busy_ns), known_cell(true, capacity));
-        add_to_sum(gpu, ipid, trace_intern_format(trace, "gpu.%s.%s.load", client->device, engine->name), span.ts,
+        add_to_sum(gpu, ipid, trace_intern_format(trace, "gpu.%s.load %s", engine->name, client->device), span.ts,
                    100 * (double)engine->busy_ns / (double)span.dur / (double)capacity);
     }
     for (size_t i = 0; i < client->n_regions; i++) {

@@ -1,6 +1,6 @@
 // Numbers as the command line writes them.
 
-export type Unit = "count" | "bytes" | "ns" | "percent" | "bytes/s" | "kHz";
+export type Unit = "count" | "bytes" | "ns" | "percent" | "bytes/s" | "kHz" | "W" | "C";
 
 function scaled(amount: number, step: number, names: string[]): string {
     let unit = 0;
@@ -25,6 +25,8 @@ const formats: Record<Unit, (value: number) => string> = {
     "bytes/s": (value) => `${formats.bytes(value)}/s`,
     ns: duration,
     percent: (value) => `${value.toFixed(1)} %`,
+    W: (value) => `${grouped.format(value)} W`,
+    C: (value) => `${value.toFixed(1)} °C`,
     kHz: (value) => scaled(value, 1000, ["kHz", "MHz", "GHz"]),
 };
 

@@ -13,8 +13,10 @@ const USUAL_SAMPLE_PERIOD = 2e6;
 // The first that matches a counter's name gives its unit, and what its values are multiplied by.
 const UNITS: [RegExp, Unit, number][] = [
     [/^(sys\.)?mem\./, "bytes", 1024],
-    [/bytes$/, "bytes", 1],
-    [/^(cpu|gpu\..*)\.load$| \(%\)$/, "percent", 1],
+    [/bytes$|^gpu\.used_bytes /, "bytes", 1],
+    [/^cpu\.load$|^gpu\.(\S+\.)?load | \(%\)$/, "percent", 1],
+    [/ \(W\)$/, "W", 1],
+    [/ \(C\)$/, "C", 1],
     [/frequency/, "kHz", 1],
     [/time_ms$/, "ns", 1e6],
     [/./, "count", 1],

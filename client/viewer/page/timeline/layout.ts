@@ -6,6 +6,7 @@ const GROUP_HEIGHT = 26;
 const OPEN_PROCESSES = 3;
 const SYSTEM_GROUPS = ["system", "power", "io"];
 const SENSORS = /^gpu\.|^(battery|supply|rapl|hwmon|thermal|cooling|throttle|backlight)\/|^Power events$/;
+const MINOR_SENSORS = / \((state|V|A|Ah|Wh)\)$|^hwmon\/.* \(C\)$/;
 const POLLED = /^(cpu|memory|process|diskio|network|gpu|xpower)-plugin$|^sonde-/;
 
 export const PADDING = 2;
@@ -139,8 +140,8 @@ export class Layout {
         const { trace } = this;
         if (track.counter?.unit === "bytes/s") return ["io", "Disk and network"];
         const ipid = processOf(trace, track);
-        if (ipid === NONE && SENSORS.test(track.name) && !(isMinor(track) && track.name.endsWith("(state)")))
-            return ["power", "GPU, power and heat"];
+        if (ipid === NONE && SENSORS.test(track.name))
+            return MINOR_SENSORS.test(track.name) ? ["power-more", "More sensors"] : ["power", "GPU, power and heat"];
         const [key, name] =
             ipid !== NONE
                 ? [`process${ipid}`, trace.processName(ipid)]
