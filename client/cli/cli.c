@@ -9,11 +9,19 @@
 const struct command *cli_command;
 const char *cli_more_help = "";
 
+static char last_error[1024];
+
+const char *cli_last_error(void)
+{
+    return *last_error ? last_error : NULL;
+}
+
 static int report(struct sonde_error *err, int status)
 {
     if (!err)
         return EXIT_DONE;
     log_error("%s", err->message);
+    snprintf(last_error, sizeof last_error, "%s", err->message);
     sonde_error_destroy(err);
     return status;
 }

@@ -41,3 +41,6 @@ int cli_fail(struct sonde_error *err);
 int cli_usage_error(struct sonde_error *err);
 int cli_bad_input(struct sonde_error *err); // In a file that the user has written: usage, with no pointer to --help.
 int cli_usage(const char *format, ...) PRINTF_LIKE(1);
+
+// The latest line that they have printed, or NULL.
+const char *cli_last_error(void);

@@ -1,7 +1,7 @@
 // sonde record
 #include "client/cli/record/config.h"
 #include "client/cli/record/detach.h"
-#include "client/cli/record/live.h"
+#include "client/cli/record/jsonl.h"
 #include "client/cli/trace_files.h"
 #include "common/log.h"
 
@@ -15,23 +15,35 @@ static int add_symbols(const char *path, int status)
     return status;
 }
 
-static int record(struct record_options *options, const struct config_file *file)
+static int record_with(struct record_options *options, const struct config_file *file, struct local_command *command,
+                       struct jsonl_format *format)
 {
     // The command is forked before we have any descriptor or handler that it should not inherit.
-    SCOPED(local_command) command = { 0 };
     struct sonde_error *err = NULL;
     if (options->command && !options->detach && remote_is_this_machine(&options->remote))
-        err = local_command_hold(&command, options->command, &options->plan);
+        err = local_command_hold(command, options->command, &options->plan);
     int status = err ? cli_fail(err) : record_connect(options, file);
     if (status != EXIT_DONE)
         return status;
     if (options->detach)
         return cli_fail(detach_recording(options));
     AUTO_PB(Pb__CreateSessionRequest) request = NULL;
-    if ((err = plan_request(&options->plan, command.launch.pid, &request)))
+    struct live_observer *observer = NULL;
+    if ((err = plan_request(&options->plan, command->launch.pid, &request)) ||
+        (err = jsonl_format_start(format, options->remote.base, &observer)))
         return cli_fail(err);
     const char *path = record_output_path(options);
-    return add_symbols(path, live_record(&options->remote, request, path, &command, NULL));
+    return add_symbols(path, live_record(&options->remote, request, path, command, observer));
+}
+
+static int record(struct record_options *options, const struct config_file *file)
+{
+    SCOPED(local_command) command = { 0 };
+    struct jsonl_format format = { 0 };
+    const char *path = record_output_path(options);
+    struct sonde_error *err = options->jsonl ? jsonl_format_open(&format, path, &command) : NULL;
+    return err ? cli_fail(err)
+               : jsonl_format_finish(&format, path, &command, record_with(options, file, &command, &format));
 }
 
 static struct sonde_error *list_plugins(struct remote *remote)

@@ -33,6 +33,7 @@ if get_option('host_tools')
   unit_tests += {'importer': [analysis_dep]}
   unit_tests += {'library': [libsonde_dep, common_dep]}
   unit_tests += {'top': [top_dep, proto_dep]}
+  unit_tests += {'jsonl': [analysis_dep]}
 endif
 
 foreach name, dependencies : unit_tests

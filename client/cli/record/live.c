@@ -51,6 +51,11 @@ static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
     return err;
 }
 
+static bool has_stdout(const struct live *live)
+{
+    return !live->observer || !live->observer->owns_stdout;
+}
+
 static void stop_if_command_exited(struct live *live)
 {
     if (!local_command_has_exited(live->command))
@@ -67,7 +72,8 @@ static struct sonde_error *on_started(void *argument, struct sonde_bytes encoded
     TRY(message_unpack(&pb__start_session_response__descriptor, bytes_of_public(encoded), &response));
     // A local command has the terminal to itself.
     bool has_command = live->command->launch.pid;
-    status_line_begin(&live->status, !has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO)));
+    status_line_begin(&live->status,
+                      has_stdout(live) && (!has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO))));
     timer_set(live->tick, TICK);
     if (has_command)
         return own_error(live, local_command_release(live->command, response));
@@ -118,7 +124,7 @@ static struct sonde_error *on_record(void *argument, const struct sonde_record *
     struct live *live = argument;
     if (strcmp(record->name, SONDE_RECORD_JOURNAL) == 0)
         TRY(show_journal_entry(live, bytes_of_public(record->payload)));
-    else if (strcmp(record->name, SONDE_RECORD_OUTPUT) == 0)
+    else if (strcmp(record->name, SONDE_RECORD_OUTPUT) == 0 && has_stdout(live))
         TRY(pass_on_output(live, bytes_of_public(record->payload)));
     else
         status_line_observe(&live->status, record);
@@ -287,6 +293,8 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
         live.error = TAKE(err);
     sonde_error_destroy(err);
     tell_problem(observer, live.error);
+    if (observer)
+        observer->has_written = sonde_writer_size(live.file);
     if (live.error)
         log_error("%s", live.error->message);
     if (sonde_writer_size(live.file))

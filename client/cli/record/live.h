@@ -8,12 +8,13 @@
 struct live_observer {
     void (*record)(void *context, const struct sonde_record *record);
     void *context;
-    bool stopping; // It has stopped the recording, at the user's word.
+    bool owns_stdout; // It shows the command's output itself, and there is no status line.
+    bool stopping;    // It has stopped the recording, at the user's word.
 
     // Set by live_record().
     struct sonde_recording *recording; // While it runs.
     struct buf problem;                // What has ended it, if that was an error.
-    bool signalled;
+    bool signalled, has_written;
 };
 
 // Runs the remote's event base meanwhile, and gives the exit status. `observer` may be NULL.

@@ -28,11 +28,12 @@ struct sonde_error *local_command_hold(struct local_command *command, char **arg
         TRY(environment_put(&command->environment, (const char *)variable->data));
     struct launch_options options = {
         .argv = argv,
+        .output = command->output,
         .environment = &command->environment,
         .cwd = (const char *)plan->launch.cwd.data,
     };
     if (logs_output(plan)) {
-        TRY(output_tee_open(&command->tee));
+        TRY(output_tee_open(&command->tee, command->output));
         options.output = command->tee.output;
         plan->target.held_output_fd = command->tee.copy;
     }

@@ -7,6 +7,7 @@
 #include "proto/command_exit.h"
 
 struct local_command {
+    const int *output; // NULL, or set beforehand to its standard output and error.
     char **argv;
     struct environment environment;
     struct launch launch; // `launch.pid` is 0 without a command.

@@ -18,6 +18,7 @@ enum {
     BUFFER,
     DETACH,
     LABEL,
+    FORMAT,
     MAX_SIZE,
     SPLIT,
     KEEP_PARTS
@@ -36,6 +37,7 @@ static const struct option own_options[] = {
     { "detach", no_argument, NULL, DETACH },
     { "nonblock", no_argument, NULL, DETACH },
     { "label", required_argument, NULL, LABEL },
+    { "format", required_argument, NULL, FORMAT },
     { "max-size", required_argument, NULL, MAX_SIZE },
     { "split", required_argument, NULL, SPLIT },
     { "keep-parts", required_argument, NULL, KEEP_PARTS },
@@ -70,6 +72,7 @@ void record_options_print_help(void)
           "Options:\n"
           "  -o, --out FILE        the trace (default: sonde.htrace)\n"
           "  -t, --time SECONDS    stop after that long\n"
+          "  --format jsonl        also print everything as it happens, as lines of JSON (default: text)\n"
           "  --name NAME           the session's name\n"
           "  --label K=V           stored with the recording; may repeat\n"
           "  --symbols DIR         afterwards, store names and lines from these debug files in the trace\n"
@@ -186,6 +189,9 @@ static struct sonde_error *take_recording_option(struct record_options *options,
         return NULL;
     case LABEL:
         return plan_add_label(plan, value);
+    case FORMAT:
+        options->jsonl = strcmp(value, "jsonl") == 0;
+        return options->jsonl || strcmp(value, "text") == 0 ? NULL : invalid("it is text or jsonl, not '%s'", value);
     case MAX_SIZE:
         return parse_size_in(value, KIB, 32 * KIB, &options->max_size_kib);
     case SPLIT:
@@ -261,6 +267,8 @@ struct sonde_error *record_options_parse(int argc, char **argv, struct record_op
         return invalid("--max-size, --split and --keep-parts are for --detach");
     if (options->detach && options->keep_alive_ms)
         return invalid("a detached recording does not wait for us, so it has no --keep-alive; -t ends it");
+    if (options->jsonl && (options->detach || options->list_plugins || options->print_port || options->more.options))
+        return invalid("--format jsonl is for a live 'sonde record', without --detach, -l and -q");
     if (plan->target.wait && !plan->process_names.count)
         return invalid("--wait needs a --process to wait for");
     return NULL;

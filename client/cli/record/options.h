@@ -24,7 +24,7 @@ struct record_options {
     char **command;
     uint32_t duration_ms, keep_alive_ms;
     uint32_t max_size_kib, part_size_mib, parts_kept;
-    bool detach, start_server, kill_server, list_plugins, print_port;
+    bool jsonl, detach, start_server, kill_server, list_plugins, print_port;
     bool asks_to_record; // Something was given that only a recording has a use for.
 };
 

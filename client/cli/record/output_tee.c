@@ -61,7 +61,7 @@ static bool open_stream(int *read_end, int *write_end)
     return fcntl(*read_end, F_SETFL, O_NONBLOCK) == 0;
 }
 
-struct sonde_error *output_tee_open(struct output_tee *tee)
+struct sonde_error *output_tee_open(struct output_tee *tee, const int *onward)
 {
     *tee = (struct output_tee){ true, { -1, -1 }, -1, -1 };
     AUTO_FD out = -1;
@@ -74,8 +74,11 @@ struct sonde_error *output_tee_open(struct output_tee *tee)
     AUTO_FD far_end = control[1];
     struct output_copy copy = { .fd = -1 };
     pid_t pid = output_copy_open(&copy, &tee->copy) ? fork() : -1;
-    if (pid == 0)
+    if (pid == 0) {
+        for (int i = 0; onward && i < STREAMS; i++)
+            dup2(onward[i], STDOUT_FILENO + i);
         run_tee(out, err, far_end, &copy);
+    }
     struct sonde_error *error = pid < 0 ? sonde_error_errno("copy the command's output") : NULL;
     close_fd(&copy.fd);
     return error;

@@ -11,7 +11,8 @@ struct output_tee {
     int control;
 };
 
-struct sonde_error *output_tee_open(struct output_tee *tee);
+// The output goes on to the two descriptors of `onward`, or for NULL to our own.
+struct sonde_error *output_tee_open(struct output_tee *tee, const int *onward);
 void output_tee_deinit(struct output_tee *tee);
 
 // Once the command is forked: closes our ends of its pipes.
