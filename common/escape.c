@@ -65,6 +65,27 @@ void json_append_text(struct buf *out, struct bytes text)
     buf_append_byte(out, '"');
 }
 
+void xml_append_printable(struct buf *out, struct bytes text, size_t most_characters)
+{
+    uint32_t code;
+    for (size_t size; text.size && most_characters--; text.data += size, text.size -= size) {
+        size = MAX(text_decode_utf8(text.data, text.size, &code), 1);
+        if (size == 1 && strchr("<>&\"'", *text.data))
+            buf_printf(out, "&#%d;", *text.data);
+        else if (size > 1 && (code == 0xfffe || code == 0xffff))
+            buf_append_byte(out, '?');
+        else
+            buf_append(out, text.data, size);
+    }
+}
+
+void xml_append_text(struct buf *out, const char *text)
+{
+    SCOPED(buf) printable = { 0 };
+    text_append_printable(&printable, text, strlen(text));
+    xml_append_printable(out, buf_bytes(&printable), SIZE_MAX);
+}
+
 void number_append_int(struct buf *out, int64_t value)
 {
     char digits[20], *first = digits + sizeof digits;

@@ -212,6 +212,11 @@ void sheet_string(struct sheet *sheet, const char *string)
         sheet_null(sheet);
 }
 
+void sheet_number_text(struct sheet *sheet, const char *spelled)
+{
+    add_word(sheet, spelled, true);
+}
+
 void sheet_bool(struct sheet *sheet, bool value)
 {
     if (sheet->format == SHEET_TABLE)
@@ -286,4 +291,12 @@ void sheet_percent(struct sheet *sheet, double percent)
     size_t start = open_cell(sheet);
     buf_printf(&sheet->pending, "%.1f%%", percent);
     close_cell(sheet, start, true);
+}
+
+struct sonde_error *output_write(const struct buf *document, FILE *out)
+{
+    if (document->failed)
+        return sonde_error_no_memory();
+    fwrite(document->data, 1, document->size, out);
+    return fflush(out) || ferror(out) ? sonde_error_errno("write the output") : NULL;
 }

@@ -61,6 +61,12 @@ void sheet_moment(struct sheet *sheet, int64_t ns); // Seconds with six decimals
 void sheet_size(struct sheet *sheet, int64_t bytes);
 void sheet_percent(struct sheet *sheet, double percent);
 
+// Only for SHEET_TABLE: a number that the caller has spelled, aligned like the others.
+void sheet_number_text(struct sheet *sheet, const char *spelled);
+
 // Ends the last table and writes what is left. The sheet can then be used again.
 MUST_USE struct sonde_error *sheet_finish(struct sheet *sheet);
 void sheet_deinit(struct sheet *sheet);
+
+// For output that is no table: writes and flushes a whole document.
+MUST_USE struct sonde_error *output_write(const struct buf *document, FILE *out);

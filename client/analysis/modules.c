@@ -11,7 +11,8 @@
     X(stacks)                                                                                                          \
     X(symbols)                                                                                                         \
     X(samples)                                                                                                         \
-    X(heap)
+    X(heap)                                                                                                            \
+    X(verdicts)
 
 // Each is `const struct module NAME_module`, in sources/.
 // clang-format off

@@ -6,6 +6,8 @@
 #include "common/text.h"
 
 extern const struct command certs_command;
+extern const struct command check_command;
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command export_command;
 extern const struct command info_command;
@@ -30,6 +32,8 @@ static const struct command *const commands[] = {
     &info_command,
     &report_command,
     &sql_command,
+    &check_command,
+    &diff_command,
     &export_command,
     &symbolize_command,
     &sessions_command,

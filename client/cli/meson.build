@@ -7,7 +7,9 @@ library_rpath = '$ORIGIN/..' / get_option('libdir')
 sonde = executable(
   'sonde',
   'certs.c',
+  'check.c',
   'cli.c',
+  'diff.c',
   'doctor.c',
   'export.c',
   'info.c',

@@ -52,7 +52,7 @@ void request_parser_begin(struct request_parser *parser, const struct option *ow
         add(parser, files[i]);
     for (; own->name; own++)
         add(parser, *own);
-    for (size_t i = 0; kind_at(i); i++)
+    for (size_t i = 0; kind_at && kind_at(i); i++)
         add_kind(parser, kind_at(i));
     cli_more_help = buf_string(&parser->help);
 }

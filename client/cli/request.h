@@ -21,7 +21,7 @@ struct request_parser {
 void request_parser_deinit(struct request_parser *parser);
 
 // Makes the options known, and lists the kinds in the help. The command's own options have letters as values, and end
-// with a NULL name. `kind_at` is sonde_report_kind or sonde_export_kind.
+// with a NULL name. `kind_at` is sonde_report_kind, sonde_export_kind or NULL.
 void request_parser_begin(struct request_parser *parser, const struct option *own,
                           const struct sonde_kind *(*kind_at)(size_t index));
 

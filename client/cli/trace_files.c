@@ -68,16 +68,33 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
     fputs(progress->terminal ? "" : "\n", stderr);
 }
 
-struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret)
+static struct sonde_reader_options progress_begin(struct progress *progress)
 {
-    struct progress progress = { .terminal = isatty(STDERR_FILENO), .last = clock_boottime() };
+    *progress = (struct progress){ .terminal = isatty(STDERR_FILENO), .last = clock_boottime() };
     struct sonde_reader_options shown = options;
     shown.progress = show_progress;
-    shown.context = &progress;
-    struct sonde_error *err = sonde_reader_open((const char *const *)paths, (size_t)count, &shown, ret);
-    if (progress.shown && progress.terminal)
+    shown.context = progress;
+    return shown;
+}
+
+static void progress_deinit(struct progress *progress)
+{
+    if (progress->shown && progress->terminal)
         fputs("\r\033[K", stderr);
-    return err;
+}
+
+struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret)
+{
+    SCOPED(progress) progress = { 0 };
+    struct sonde_reader_options shown = progress_begin(&progress);
+    return sonde_reader_open((const char *const *)paths, (size_t)count, &shown, ret);
+}
+
+struct sonde_error *trace_files_each(char **paths, int count, sonde_reader_visitor *visit, void *context)
+{
+    SCOPED(progress) progress = { 0 };
+    struct sonde_reader_options shown = progress_begin(&progress);
+    return sonde_reader_open_each((const char *const *)paths, (size_t)count, &shown, visit, context);
 }
 
 static int show_warning(void *shown, int count, char **values, char **names)

@@ -16,8 +16,12 @@ enum {
 
 // The paragraph of their help that says what FILE may be.
 #define TRACE_FILES_HELP                                                                                               \
+    TRACE_HELP("a folder of parts; or the name that a split recording was given. Several files make one trace.")
+#define TRACE_SET_HELP                                                                                                 \
+    TRACE_HELP("or a folder of them. Each file is a trace of its own, but the parts of a split recording are one.")
+#define TRACE_HELP(sets)                                                                                               \
     "FILE is an .htrace, perf.data, ftrace text, trace-event JSON or .appletrace, also in gzip, zlib, zip or zstd;\n"  \
-    "'-' for stdin; a folder of parts; or the name that a split recording was given. Several files make one trace.\n"  \
+    "'-' for stdin; " sets "\n"                                                                                        \
     "      --symbols DIR       debug files, for names, source lines and inlined frames in stacks; may repeat\n"        \
     "      --sysroot DIR       the files of the machine that recorded a perf.data\n"
 
@@ -29,6 +33,9 @@ const struct sonde_reader_options *trace_files_options(void);
 
 // Imports them, and shows on stderr how far a long import is.
 struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret);
+
+// The same for each trace by itself.
+struct sonde_error *trace_files_each(char **paths, int count, sonde_reader_visitor *visit, void *context);
 
 // Repeats the health's warnings on stderr, for commands whose output has no place for them.
 struct sonde_error *trace_files_warn(struct sonde_reader *trace);

@@ -1,4 +1,5 @@
 // sonde view
+#include "client/cli/check.h"
 #include "client/cli/record/options.h"
 #include "client/cli/trace_files.h"
 #include "client/cli/view/live_view.h"
@@ -9,22 +10,35 @@ enum {
     OPTION_PORT = 0x400,
     OPTION_NO_BROWSER,
     OPTION_EDITOR,
-    OPTION_WINDOW
+    OPTION_WINDOW,
+    OPTION_RULES
 };
 
 static const struct option own_options[] = {
-    { "port", required_argument, NULL, OPTION_PORT },       { "no-browser", no_argument, NULL, OPTION_NO_BROWSER },
-    { "editor", required_argument, NULL, OPTION_EDITOR },   { "window", required_argument, NULL, OPTION_WINDOW },
-    { "sysroot", required_argument, NULL, OPTION_SYSROOT }, { 0 },
+    { "port", required_argument, NULL, OPTION_PORT },
+    { "no-browser", no_argument, NULL, OPTION_NO_BROWSER },
+    { "editor", required_argument, NULL, OPTION_EDITOR },
+    { "window", required_argument, NULL, OPTION_WINDOW },
+    { "sysroot", required_argument, NULL, OPTION_SYSROOT },
+    { "rules", required_argument, NULL, OPTION_RULES },
+    { 0 },
 };
+
+struct sonde_error *view_parse_port(const char *text, struct view_options *view)
+{
+    uint64_t port;
+    TRY(units_parse_count(text, 0, UINT16_MAX, &port));
+    view->viewer.port = (uint16_t)port;
+    return NULL;
+}
 
 static struct sonde_error *take_option(void *context, int option, const char *value)
 {
     struct view_options *view = context;
-    uint64_t port;
     if (option == OPTION_PORT) {
-        TRY(units_parse_count(value, 0, UINT16_MAX, &port));
-        view->viewer.port = (uint16_t)port;
+        TRY(view_parse_port(value, view));
+    } else if (option == OPTION_RULES) {
+        view->rules = value;
     } else if (option == OPTION_NO_BROWSER) {
         view->no_browser = true;
     } else if (option == OPTION_EDITOR) {
@@ -39,20 +53,31 @@ static struct sonde_error *take_option(void *context, int option, const char *va
     return NULL;
 }
 
-static struct sonde_error *view_files(struct view_options *view, char **paths, int count)
+struct sonde_error *view_trace(const struct view_options *view, struct sonde_reader *given)
 {
     AUTO(event_base) base = event_base_create();
+    AUTO(sonde_viewer) viewer = NULL;
+    AUTO(sonde_reader) trace = given;
     if (!base)
         return sonde_error_errno("create the event loop");
-    view->viewer.title = paths[0];
-    AUTO(sonde_viewer) viewer = NULL;
-    struct sonde_reader *trace = NULL;
     TRY(sonde_viewer_create(base, &view->viewer, &viewer));
-    TRY(trace_files_load(paths, count, &trace));
-    TRY(sonde_viewer_show(viewer, trace));
+    TRY(sonde_viewer_show(viewer, TAKE(trace)));
     view_announce(view, viewer);
     view_serve(base);
     return NULL;
+}
+
+static int view_files(struct view_options *view, char **paths, int count)
+{
+    AUTO(sonde_check) check = NULL;
+    AUTO(sonde_reader) trace = NULL;
+    struct sonde_error *err = view->rules ? check_read_rules(view->rules, &check) : NULL;
+    if (err)
+        return cli_bad_input(err);
+    if ((err = trace_files_load(paths, count, &trace)) || (check && (err = sonde_check_mark(check, paths[0], trace))))
+        return cli_fail(err);
+    view->viewer.title = paths[0];
+    return cli_fail(view_trace(view, TAKE(trace)));
 }
 
 static int run(int argc, char **argv)
@@ -68,8 +93,9 @@ static int run(int argc, char **argv)
         return cli_usage("give either a trace to open or something to record; a command goes behind --");
     if (!options.file_count && !options.asks_to_record && !remote_is_named(&options.remote))
         return cli_usage("name a trace, or what to record: a --device, a source such as --stats, or a command");
-    return options.file_count ? cli_fail(view_files(&view, options.files, options.file_count))
-                              : view_live(&view, &options);
+    if (!options.file_count && view.rules)
+        return cli_usage("--rules judges a finished trace; record first, and then name the file");
+    return options.file_count ? view_files(&view, options.files, options.file_count) : view_live(&view, &options);
 }
 
 const struct command view_command = {
@@ -81,6 +107,7 @@ const struct command view_command = {
             "Prints an address on loopback and serves it until Ctrl-C. The second form takes the options of\n"
             "'sonde record', and writes a trace as that does.\n"
             "\n"
+            "      --rules RULES       mark where a trace breaks the rules of 'sonde check'\n"
             "      --port N            to listen on (default: any free one)\n"
             "      --no-browser        only print the address\n"
             "      --editor LINK       opens source lines (default: SONDE_EDITOR, or vscode://file{file}:{line})\n"

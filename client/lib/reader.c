@@ -1,6 +1,7 @@
 #include "client/lib/reader.h"
 
 #include "client/analysis/input/load.h"
+#include "client/analysis/input/trace_set.h"
 #include "client/analysis/report/report.h"
 
 static struct sonde_error *create_without_trace(const struct sonde_reader_options *options, struct sonde_reader **ret)
@@ -26,6 +27,21 @@ struct sonde_error *sonde_reader_open(const char *const *paths, size_t count, co
     TRY(create_without_trace(&options, &reader));
     TRY(trace_load(paths, count, &reader->options, options.progress, options.context, &reader->trace));
     *ret = TAKE(reader);
+    return NULL;
+}
+
+struct sonde_error *sonde_reader_open_each(const char *const *paths, size_t count,
+                                           const struct sonde_reader_options *options, sonde_reader_visitor *visit,
+                                           void *context)
+{
+    SCOPED(trace_set) set = { 0 };
+    for (size_t i = 0; i < count; i++)
+        TRY(trace_set_add(&set, paths[i]));
+    VEC_EACH(member, &set.traces) {
+        struct sonde_reader *reader = NULL;
+        TRY(sonde_reader_open((const char *const *)member->paths.items, member->paths.count, options, &reader));
+        TRY(visit(context, member->name, reader));
+    }
     return NULL;
 }
 

@@ -55,6 +55,7 @@ static const struct shown_table {
     { "command_output", { "ts", "text" } },
     { "log", { "ts", "context", "tag", "level", "pid" } },
     { "hisys_all_event", { "ts", "domain", "event_name", "pid", "process", "info" } },
+    { "violation", { "ts", "dur", "itid", "rule", "name", "measured" } },
     { "data_loss", { "ts", "dur", "source", "cpu", "events", "reason" } },
 };
 
@@ -266,6 +267,8 @@ static struct sonde_error *put_facts(const struct feed *feed, struct buf *json)
     static const char *const facts[][2] = {
         { "health", "SELECT severity, kind, detail FROM health" },
         { "sources", "SELECT name, records, bytes, delivered, lost, state FROM source ORDER BY name" },
+        { "rules", "SELECT line AS Line, verdict AS Verdict, measured AS Measured, violations AS Violations,"
+                   " name AS Rule, reason AS Reason FROM rule" },
         { "meta", "SELECT name, value FROM meta" },
     };
     for (size_t i = 0; i < COUNT_OF(facts); i++) {

@@ -63,12 +63,11 @@ struct sonde_error *json_put_query(struct buf *json, sqlite3 *db, const char *sq
 
 void json_put_metrics(struct buf *json, const struct trace *trace)
 {
-    static const char *const units[] = { [UNIT_COUNT] = "count", [UNIT_BYTES] = "bytes", [UNIT_NANOSECONDS] = "ns" };
     buf_append_byte(json, '[');
     const struct metric *metric;
     for (size_t i = 0; (metric = profile_metric_at(i)); i++)
         buf_printf(json, "{\"name\":\"%s\",\"what\":\"%s\",\"flag\":\"%s\",\"unit\":\"%s\",\"recorded\":%s},",
-                   metric->name, metric->what, metric->flag, units[metric->unit],
+                   metric->name, metric->what, metric->flag, metric_unit_name(metric->unit),
                    metric->is_recorded(trace) ? "true" : "false");
     json_close(json, ']');
 }

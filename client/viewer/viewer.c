@@ -4,7 +4,9 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "client/lib/diff.h"
 #include "client/lib/reader.h"
+#include "client/viewer/diff.h"
 #include "client/viewer/feed.h"
 #include "client/viewer/http.h"
 #include "client/viewer/json.h"
@@ -50,6 +52,13 @@ static struct sonde_error *serve_update(void *context, struct http_exchange *exc
         TRY(trace_publish(viewer->reader->trace));
         put_status(&json, viewer);
     }
+    // The page keeps it from its first update.
+    const char *cursor = http_parameter(exchange, "cursor");
+    if (viewer->options.diff && !(cursor && *cursor)) {
+        buf_append_string(&json, "\"diff\":");
+        TRY(json_put_diff(&json, &viewer->options.diff->diff));
+        buf_append_byte(&json, ',');
+    }
     buf_append_string(&json, "\"title\":");
     json_put_string(&json, viewer->options.title);
     buf_append_string(&json, ",\"editor\":");
@@ -57,7 +66,7 @@ static struct sonde_error *serve_update(void *context, struct http_exchange *exc
     buf_append_string(&json, ",\"metrics\":");
     json_put_metrics(&json, viewer->reader->trace);
     buf_append_byte(&json, ',');
-    struct feed_request request = { http_parameter(exchange, "cursor"), NULL, buf_string(&json) };
+    struct feed_request request = { cursor, NULL, buf_string(&json) };
     return json.failed ? sonde_error_no_memory() : feed_update(viewer->feed, &request, &exchange->response);
 }
 

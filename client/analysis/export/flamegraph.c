@@ -1,54 +1,8 @@
-// A flame graph as one SVG file. It is complete as a picture; its script (flamegraph.js) adds zoom and search.
+// sonde export --format flamegraph
 #include "client/analysis/export/export.h"
+#include "client/analysis/export/flame_svg.h"
 #include "client/analysis/profile/call_tree.h"
 #include "common/log.h"
-
-#define CHARACTER_WIDTH 7.25 // Of the 12px monospace font.
-#define MIN_SHARE 0.00005    // Narrower frames are not drawn.
-
-// In pixels. The script reads the margin from the file.
-enum {
-    WIDTH = 1280,
-    MARGIN = 16,
-    TOP = 92,
-    ROW = 19,
-    PADDING = 4,
-};
-
-static const char script[] =
-#include "client/analysis/flamegraph.js.inc"
-    ;
-
-static const char style[] = "text{font:12px ui-monospace,'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2430}"
-                            ".ui{font:13px system-ui,'DejaVu Sans',sans-serif;fill:#5b6472}"
-                            "#heading{font-size:18px;font-weight:600;fill:#1f2430}"
-                            "#frames g{cursor:pointer}#frames text{pointer-events:none}"
-                            "#frames g:hover rect{stroke:#1f2430}.above{opacity:.5}.away{display:none}"
-                            ".searching rect{fill:#e3e6ec}.searching .match rect{fill:#d9a5ff}"
-                            "input{box-sizing:border-box;width:100%;height:28px;padding:0 8px;font:13px system-ui;"
-                            "border:1px solid #c5cad3;border-radius:6px}";
-
-// Fit for an element and for an attribute.
-static void append_xml(struct buf *out, struct bytes text, size_t most_characters)
-{
-    uint32_t code;
-    for (size_t size; text.size && most_characters--; text.data += size, text.size -= size) {
-        size = MAX(text_decode_utf8(text.data, text.size, &code), 1);
-        if (size == 1 && strchr("<>&\"'", *text.data))
-            buf_printf(out, "&#%d;", *text.data);
-        else if (size > 1 && (code == 0xfffe || code == 0xffff))
-            buf_append_byte(out, '?');
-        else
-            buf_append(out, text.data, size);
-    }
-}
-
-static void append_xml_string(struct buf *out, const char *text)
-{
-    SCOPED(buf) printable = { 0 };
-    text_append_printable(&printable, text, strlen(text));
-    append_xml(out, buf_bytes(&printable), SIZE_MAX);
-}
 
 // Not hash_bytes(), whose seed would colour every export differently.
 static uint32_t stable_hash(const char *text)
@@ -73,10 +27,7 @@ static uint32_t colour_of(const struct trace *trace, const struct group *group)
         base = module->kind == MODULE_KERNEL ? kernel : generated;
     else if (*name == '[' || strstr(name, ".so"))
         base = libraries[stable_hash(name) % COUNT_OF(libraries)];
-    uint32_t white = stable_hash(group->name) % 36, colour = 0;
-    for (int shift = 0; shift < 24; shift += 8)
-        colour |= ((base >> shift & 0xff) * (100 - white) + 0xff * white) / 100 << shift;
-    return colour;
+    return flame_lighten(base, stable_hash(group->name) % 36);
 }
 
 struct painter {
@@ -90,58 +41,29 @@ static void paint_frame(const struct painter *painter, const struct group *group
 {
     const struct trace *trace = painter->profile->trace;
     const char *module = strings_get(&trace->strings, stacks_module_at(trace, group->module)->name);
-    struct buf *out = painter->out;
-    double share = (double)node->total / (double)painter->total, width = share * (WIDTH - 2 * MARGIN);
-    double x = MARGIN + start * (WIDTH - 2 * MARGIN);
-    unsigned y = TOP + node->depth * ROW;
-    SCOPED(buf) name = { 0 };
-    text_append_printable(&name, label, strlen(label));
-
-    buf_printf(out, "<g data-start=\"%.9f\" data-share=\"%.9f\" data-name=\"", start, share);
-    append_xml(out, buf_bytes(&name), SIZE_MAX);
-    buf_append_string(out, "\"><title>");
-    append_xml(out, buf_bytes(&name), SIZE_MAX);
-    buf_printf(out, " (%s, %.2f%%)%s", profile_format(painter->profile, node->total).text, 100 * share,
-               module ? " in " : "");
-    append_xml_string(out, module ? module : "");
-    buf_printf(out,
-               "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>"
-               "<text x=\"%.2f\" y=\"%u\">",
-               x, y, width > 2 ? width - 1 : width, ROW - 1, colour_of(trace, group), x + PADDING, y + 13);
-    size_t room = (size_t)(MAX(width - 2 * PADDING, 0) / CHARACTER_WIDTH);
-    if (name.size <= room || room >= 3) {
-        append_xml(out, buf_bytes(&name), name.size <= room ? room : room - 1);
-        buf_append_string(out, name.size <= room ? "" : "…");
-    }
-    buf_append_string(out, "</text></g>\n");
+    double share = (double)node->total / (double)painter->total;
+    SCOPED(buf) details = { 0 };
+    buf_printf(&details, "(%s, %.2f%%)%s%s", profile_format(painter->profile, node->total).text, 100 * share,
+               module ? " in " : "", module ? module : "");
+    flame_svg_frame(painter->out, &(struct flame_frame){ label, buf_string(&details), start, share, node->depth,
+                                                         colour_of(trace, group) });
 }
 
 static bool is_drawn(const struct call_tree *tree, uint32_t id)
 {
-    return (double)tree->items[id].total >= MIN_SHARE * (double)tree->items[0].total;
+    return (double)tree->items[id].total >= FLAME_MIN_SHARE * (double)tree->items[0].total;
 }
 
 static void paint_head(const struct painter *painter, const struct call_tree *tree, const char *title)
 {
     const struct selection *selection = painter->profile->selection;
-    struct buf *out = painter->out;
     uint32_t depth = 0;
     for (uint32_t id = 0; id < tree->count; id++)
         depth = MAX(depth, is_drawn(tree, id) ? tree->items[id].depth : 0);
-    buf_printf(
-        out,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\""
-        " height=\"%u\" data-margin=\"%d\">\n<style>%s</style>\n"
-        "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text id=\"heading\" class=\"ui\" x=\"%d\" y=\"32\">",
-        WIDTH, TOP + (depth + 1) * ROW + MARGIN, MARGIN, style, MARGIN);
-    append_xml_string(out, title ? title : "Flame graph");
-    buf_printf(out, "</text>\n<text class=\"ui\" x=\"%d\" y=\"54\">", MARGIN);
-    append_xml_string(out, painter->profile->what);
-    buf_printf(out,
-               ": %s in %s</text>\n<text id=\"details\" x=\"%d\" y=\"80\"></text>\n"
-               "<text id=\"matched\" class=\"ui\" y=\"62\" text-anchor=\"end\"></text>\n",
-               profile_format(painter->profile, painter->total).text,
-               units_duration((uint64_t)(selection->to - selection->from)).text, MARGIN);
+    SCOPED(buf) subtitle = { 0 };
+    buf_printf(&subtitle, "%s: %s in %s", painter->profile->what, profile_format(painter->profile, painter->total).text,
+               units_duration((uint64_t)(selection->to - selection->from)).text);
+    flame_svg_begin(painter->out, title ? title : "Flame graph", buf_string(&subtitle), depth);
 }
 
 static void paint_tree(const struct painter *painter, const struct call_tree *tree, const struct groups *groups,
@@ -179,10 +101,9 @@ static struct sonde_error *run_flamegraph(struct exporter *exporter)
     else if (!painter.total)
         log_warning("the flame graph is empty: the selection holds no %s", profile.what);
     paint_head(&painter, &tree, request_option(report->request, "title"));
-    buf_append_string(painter.out, "<g id=\"frames\">\n");
     if (painter.total)
         paint_tree(&painter, &tree, &groups, exporter);
-    buf_printf(painter.out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+    flame_svg_end(painter.out);
     return NULL;
 }
 

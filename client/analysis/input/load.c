@@ -86,3 +86,10 @@ struct sonde_error *trace_load(const char *const *paths, size_t count, const str
     *ret = TAKE(trace);
     return NULL;
 }
+
+bool trace_is_recognised(const char *path)
+{
+    struct load load = { 0 };
+    SCOPED(file_input) file = { { NULL, read_file }, &load, open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) };
+    return file.fd < 0 || format_recognise(&file.input) || file.input.error;
+}

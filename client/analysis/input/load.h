@@ -10,3 +10,6 @@ typedef void load_progress(void *context, uint64_t done, uint64_t total);
 // of an AppleTrace run. `progress` may be NULL. The trace is finished.
 struct sonde_error *trace_load(const char *const *paths, size_t count, const struct import_options *options,
                                load_progress *progress, void *context, struct trace **ret);
+
+// Whether a file begins like a trace. True if it cannot be read, so that trace_load() says why.
+bool trace_is_recognised(const char *path);

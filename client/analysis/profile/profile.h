@@ -12,6 +12,11 @@ enum metric_unit {
     UNIT_NANOSECONDS,
 };
 
+static inline const char *metric_unit_name(enum metric_unit unit)
+{
+    return unit == UNIT_COUNT ? "count" : unit == UNIT_BYTES ? "bytes" : "ns";
+}
+
 // The rows of an export_kind's options that profile_init() reads.
 // clang-format off
 #define MEMORY_OPTION { "memory", "KIND", "for a heap metric: malloc (default) or mmap" }

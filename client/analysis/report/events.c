@@ -1,21 +1,7 @@
 // sonde report sequence and sonde report between: the beginnings and ends of slices, and watched writes, in order.
+#include "client/analysis/report/events.h"
+
 #include "client/analysis/report/report.h"
-
-// `place` orders the events of one moment: ends, inner ones first, and then beginnings, outer ones first.
-#define EVENTS                                                                                                         \
-    "WITH any_event AS NOT MATERIALIZED ("                                                                             \
-    " SELECT ts, id AS place, coalesce(child_callid, callid) AS itid, iif(dur = 0, 'instant', 'begin') AS event,"      \
-    "  name, name AS label, depth, dur, NULL AS value FROM callstack"                                                  \
-    " UNION ALL SELECT ts + dur, -1 - id, coalesce(child_callid, callid), 'end', name, name || ':end', depth, dur,"    \
-    "  NULL FROM callstack WHERE dur > 0"                                                                              \
-    " UNION ALL SELECT ts, id, itid, 'write', name, name, NULL, NULL, value FROM watch_hit"                            \
-    "  WHERE reading != 'initial'),"                                                                                   \
-    " event AS NOT MATERIALIZED (SELECT * FROM any_event WHERE ts >= :from AND ts < :to AND chosen_thread(itid))"
-
-// An end matches only a word that asks for one, and a write also as NAME=VALUE.
-#define MATCHES(word)                                                                                                  \
-    "((label = " word " OR label GLOB " word " OR label || '=' || value = " word ") IS 1"                              \
-    " AND (event = 'end') = (" word " GLOB '*:end'))"
 
 static const char sequence_sql[] = EVENTS
     ", shown AS (SELECT * FROM event WHERE :name IS NULL OR name = :name OR name GLOB :name"

@@ -46,3 +46,6 @@ struct sonde_error *database_print(sqlite3_stmt *statement, struct sheet *sheet,
 // Runs the user's statements, each of which prints its own result. An error says where it is, and what may be meant.
 struct sonde_error *database_run_script(sqlite3 *db, const struct trace *trace, const char *script,
                                         struct sheet *sheet);
+
+// For a user's text that must be a single statement. `ret` needs finalizing also after an error.
+struct sonde_error *database_prepare_one(sqlite3 *db, const struct trace *trace, const char *sql, sqlite3_stmt **ret);

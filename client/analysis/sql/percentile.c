@@ -16,6 +16,13 @@ struct percentile {
     bool has_reals;
 };
 
+size_t percentile_index(double rank, size_t count)
+{
+    // 99.9 % of 1,000 is a hair above 999 in binary.
+    size_t place = (size_t)fmax(ceil(rank * (double)count / 100 - 1e-9), 1);
+    return MIN(place, count) - 1;
+}
+
 static int compare_samples(const void *left, const void *right)
 {
     const struct sample *a = left, *b = right;
@@ -46,8 +53,7 @@ static void finish(sqlite3_context *context)
     if (!state || !state->samples.count)
         return;
     vec_sort(&state->samples, compare_samples);
-    size_t place = (size_t)ceil(state->rank * (double)state->samples.count / 100);
-    const struct sample *found = &state->samples.items[MAX(MIN(place, state->samples.count), 1) - 1];
+    const struct sample *found = &state->samples.items[percentile_index(state->rank, state->samples.count)];
     if (state->has_reals)
         sqlite3_result_double(context, found->real);
     else

@@ -2,5 +2,9 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stddef.h>
 
 int percentile_register(sqlite3 *db);
+
+// Where the percentile `rank` lies among `count` sorted values, of which there is at least one.
+size_t percentile_index(double rank, size_t count);

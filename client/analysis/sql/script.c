@@ -55,3 +55,13 @@ struct sonde_error *database_run_script(sqlite3 *db, const struct trace *trace, 
     }
     return NULL;
 }
+
+struct sonde_error *database_prepare_one(sqlite3 *db, const struct trace *trace, const char *sql, sqlite3_stmt **ret)
+{
+    AUTO(sqlite3_stmt) second = NULL;
+    const char *rest;
+    if (sqlite3_prepare_v2(db, sql, -1, ret, &rest) != SQLITE_OK ||
+        sqlite3_prepare_v2(db, rest, -1, &second, NULL) != SQLITE_OK)
+        return suggest(database_error(db), trace, sql);
+    return *ret && !second ? NULL : sonde_error_create(SONDE_INVALID_ARGUMENT, "give one query");
+}

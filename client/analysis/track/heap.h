@@ -57,7 +57,8 @@ struct heap_facts {
     bool is_recorded;
     bool has_kind[HEAP_KINDS];
     bool is_sampled;
-    bool lacks_temporary; // hiprofiler's statistics do not count those, and samples cannot show them.
+    uint32_t sample_interval; // In bytes; 0 if the trace does not say.
+    bool lacks_temporary;     // hiprofiler's statistics do not count those, and samples cannot show them.
 };
 
 struct heap_facts *heap_facts_of(const struct trace *trace);

@@ -24,6 +24,15 @@ SONDE_FALLIBLE struct sonde_error *sonde_reader_open(const char *const *paths, s
                                                      const struct sonde_reader_options *options,
                                                      struct sonde_reader **ret);
 
+// It takes `reader` over, also on failure.
+typedef struct sonde_error *sonde_reader_visitor(void *context, const char *name, struct sonde_reader *reader);
+
+// Imports each path, and each file in a folder, as a trace of its own, one after the other. The parts of a split
+// recording stay one trace.
+SONDE_FALLIBLE struct sonde_error *sonde_reader_open_each(const char *const *paths, size_t count,
+                                                          const struct sonde_reader_options *options,
+                                                          sonde_reader_visitor *visit, void *context);
+
 // An empty trace, for a live recording.
 SONDE_FALLIBLE struct sonde_error *sonde_reader_create(const struct sonde_reader_options *options,
                                                        struct sonde_reader **ret);

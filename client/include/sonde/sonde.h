@@ -5,7 +5,9 @@
 #include <sonde/base.h>
 #include <sonde/capture.h>
 #include <sonde/certs.h>
+#include <sonde/check.h>
 #include <sonde/client.h>
+#include <sonde/diff.h>
 #include <sonde/download.h>
 #include <sonde/jsonl.h>
 #include <sonde/local_server.h>

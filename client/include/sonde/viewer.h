@@ -3,6 +3,7 @@
 #ifndef SONDE_VIEWER_H
 #define SONDE_VIEWER_H
 
+#include <sonde/diff.h>
 #include <sonde/reader.h>
 
 struct event_base;
@@ -27,6 +28,8 @@ struct sonde_viewer_options {
     void (*status)(void *context, struct sonde_viewer_status *status);
     struct sonde_error *(*control)(void *context, const char *action); // "start", "pause" or "stop"
     void *context;
+
+    const struct sonde_diff *diff; // A comparison to show in a tab of its own. It must outlive the viewer.
 };
 
 // The strings in `options` must outlive the viewer.

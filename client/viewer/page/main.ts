@@ -3,9 +3,11 @@ import { App } from "./app";
 import { emptyView, fill } from "./dom";
 import { Header } from "./header";
 import { DetailsPanel } from "./panels/details";
+import { DiffPanel } from "./panels/diff";
 import { FlamePanel } from "./panels/flame";
 import { HealthPanel } from "./panels/health";
 import { Panels } from "./panels/panels";
+import { RulesPanel } from "./panels/rules";
 import { SqlPanel } from "./panels/sql";
 import { FunctionsPanel, SlicesPanel } from "./panels/statistics";
 import { embeddedUpdate, Server } from "./source";
@@ -31,11 +33,15 @@ async function main(): Promise<void> {
     const app = embedded ? new App(null, await embeddedUpdate(embedded)) : new App(server, await server.update());
     const timeline = new Timeline(app);
     const flame = new FlamePanel(app);
+    const { facts } = app.trace;
+    const diff = facts.diff && new DiffPanel(app, facts.diff);
     const panels = new Panels(app, [
         new DetailsPanel(app, timeline),
         flame,
         new FunctionsPanel(app),
         new SlicesPanel(app),
+        ...(diff ? [diff] : []),
+        ...(facts.rules.rows.length ? [new RulesPanel(app, timeline)] : []),
         new HealthPanel(app),
         new SqlPanel(app),
     ]);
@@ -44,7 +50,7 @@ async function main(): Promise<void> {
     app.onChange(() => (document.body.dataset.ready = "true"));
     app.changed();
     // For the browser's console, and for tests.
-    Object.assign(window, { sonde: { app, timeline, flame } });
+    Object.assign(window, { sonde: { app, timeline, flame, diff } });
     await followRecording(app);
 }
 

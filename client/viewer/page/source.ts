@@ -22,6 +22,21 @@ export interface LiveStatus {
     message: string;
 }
 
+export interface DiffFrame {
+    name: string;
+    details: string;
+    depth: number;
+    start: number; // Of the whole width, as is `share`.
+    share: number;
+    heat: number; // From -1 for much better to 1 for much worse.
+}
+
+export interface Diff {
+    runs: [before: number, after: number];
+    notes: string[];
+    sections: { title: string; unit: Unit; rows: (string | number | null)[][]; frames: DiffFrame[] }[];
+}
+
 // Every time is in nanoseconds from `origin`, which is too large for a number and so stays text.
 export interface Facts {
     origin: string;
@@ -31,7 +46,9 @@ export interface Facts {
     health: QueryResult;
     sources: QueryResult;
     meta: QueryResult;
+    rules: QueryResult;
     metrics: Metric[];
+    diff?: Diff; // Only in the first update.
     title?: string;
     editor?: string;
     live?: LiveStatus;

@@ -17,9 +17,9 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 
 
 @contextlib.contextmanager
-def viewing(*args, **options):
+def viewing(*args, command="view", **options):
     """Runs `sonde view`, and gives it with its `url`. It must exit with 0 when it is told to."""
-    with start_sonde("view", "--no-browser", *args, **options) as process:
+    with start_sonde(command, "--no-browser", *args, **options) as process:
         process.url = process.stdout.readline().strip()
         assert process.url, process.stderr.read()
         yield process

@@ -218,7 +218,7 @@ static bool heap_configure(void *state, struct bytes encoded)
     for (size_t i = 0; i < COUNT_OF(clocks); i++)
         if (strcmp(config->clock, clocks[i].name) == 0)
             heap->clock = clocks[i].clock;
-    heap->sample_interval = config->sample_interval;
+    heap->sample_interval = heap_facts_of(heap->trace)->sample_interval = config->sample_interval;
     if (config->filter_size > 0)
         health_note(heap->trace, "heap", "allocations of less than %d bytes were left out", config->filter_size);
     if (config->malloc_free_matching_interval)

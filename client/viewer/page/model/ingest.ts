@@ -134,6 +134,14 @@ export class Ingest {
                     this.put(lane, row, ts, 0, name, info, process, id(pid));
                 },
             ),
+        violation: (rows) =>
+            this.each(rows, ["ts", "dur", "itid", "rule", "name", "measured"], (row, ts, dur, itid, ...texts) => {
+                const [rule, name, value] = texts;
+                for (const owner of new Set([NONE, id(itid)])) {
+                    const track = this.track(TrackKind.Violations, owner, "itid", "Violations");
+                    this.putInFreeLane(track, row, ts, dur, rule, name, value, id(itid));
+                }
+            }),
         data_loss: (rows) =>
             this.each(
                 rows,

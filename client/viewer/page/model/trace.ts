@@ -8,6 +8,7 @@ import { Stacks } from "./stacks";
 // In the order in which a group shows them. The comments give a lane's key, a, b and c.
 export enum TrackKind {
     Loss, // source, reason, events, cpu
+    Violations, // rule, name, value as text, itid. The system has all of them, and a thread its own.
     Log, // text, source, level, pid
     SystemEvent, // name, summary, process's name, pid
     Cpu, // itid, end state, priority

@@ -8,8 +8,8 @@ import { sourceLink } from "./details";
 import { Panel } from "./panels";
 import { ProfileBar } from "./profile_bar";
 
-const ROW_HEIGHT = 19;
-const MOST_ROWS = 400;
+export const ROW_HEIGHT = 19;
+export const MOST_ROWS = 400;
 
 export interface Box {
     node: TreeNode;

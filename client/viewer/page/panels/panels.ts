@@ -40,7 +40,8 @@ export class Panels {
 
     private update(): void {
         const { app, shown } = this;
-        const usual = app.metric.recorded ? "flame" : "details";
+        const asked = this.panels.find(({ name }) => name === "diff" || name === "rules");
+        const usual = asked?.name ?? (app.metric.recorded ? "flame" : "details");
         const panel = this.panels.find(({ name }) => name === (app.state.tab || usual)) ?? this.panels[0];
         this.tabs.forEach((tab, index) => tab.classList.toggle("active", this.panels[index] === panel));
         if (this.body.firstChild !== panel.element) fill(this.body, panel.element);

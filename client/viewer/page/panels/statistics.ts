@@ -9,7 +9,7 @@ import { ProfileBar } from "./profile_bar";
 import { Cell, Column, Table, TableData } from "./table";
 
 // Rows whose cell at `index` is a name: the search narrows them down, and a click selects that name everywhere.
-function named(app: App, columns: Column[], rows: Cell[][], index: number, searchable = true): TableData {
+export function named(app: App, columns: Column[], rows: Cell[][], index: number, searchable = true): TableData {
     const { search, focus } = app.state;
     return {
         columns,

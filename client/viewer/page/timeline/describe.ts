@@ -87,7 +87,7 @@ export function describe(trace: Trace, item: Item): Description | null {
     const index = indexOf(item);
     if (index < 0) return null;
     const [key, a, b, c, end] = [lane.key[index], lane.a[index], lane.b[index], lane.c[index], lane.end[index]];
-    const itid = track.kind === TrackKind.Cpu ? key : track.itid;
+    const itid = track.kind === TrackKind.Cpu ? key : track.kind === TrackKind.Violations ? c : track.itid;
     const facts: [string, string][] = [["Start", moment(item.start - trace.facts.start)]];
     if (end > item.start) facts.push(["Duration", lane.isFinished(index) ? duration(end - item.start) : "unfinished"]);
     if (itid !== NONE)
@@ -114,6 +114,8 @@ export function describe(trace: Trace, item: Item): Description | null {
     } else if (track.kind === TrackKind.Frames) {
         facts.push(["Series", trace.text(a)], ["Number", quantity(b, "count")]);
         if (c) facts.push(["Budget", duration(c * 1000)]);
+    } else if (track.kind === TrackKind.Violations) {
+        facts.push(["Broken by", trace.text(a)], ["Value", trace.text(b)]);
     } else if (track.kind === TrackKind.Loss) {
         facts.push(
             ["Events", quantity(b, "count") || "unknown"],

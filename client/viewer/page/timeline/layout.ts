@@ -52,6 +52,7 @@ export function laneTop(track: Track, lane: number): number {
 }
 
 const KIND_NAMES: Partial<Record<TrackKind, string>> = {
+    [TrackKind.Violations]: "violations",
     [TrackKind.Irq]: "interrupts",
     [TrackKind.Frames]: "frames",
     [TrackKind.Async]: "async",

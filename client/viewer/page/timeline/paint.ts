@@ -103,6 +103,7 @@ function plainColors({ trace, palette }: Scene, track: Track, depth: number): (k
         case TrackKind.Frames:
             return (flag) => (flag === 1 ? palette.bad : flag ? palette.neutral : palette.good);
         case TrackKind.Loss:
+        case TrackKind.Violations:
             return () => palette.bad;
         case TrackKind.SystemEvent:
             return (name) => (/CRASH|KILL|ERROR|WARNING/.test(trace.text(name)) ? palette.bad : palette.tick);
