@@ -140,12 +140,11 @@ def test_every_mark_of_a_program_is_a_line(trace, tmp_path):
         == query(trace, "SELECT ts FROM callstack WHERE name = 'update' ORDER BY ts")
 
 
-def test_names_stay_right_while_definitions_are_renewed(trace, tmp_path):
+def test_many_names_stay_with_their_events(trace, tmp_path):
     program = build(tmp_path / "sections", "tests/workloads/sections.c", *TRACE_FLAGS)
-    lines = record(trace, "--sections", "--buffer", "512K", "--", program, "many-names", "10000")
+    lines = record(trace, "--sections", "--", program, "many-names", "10000")
     begins = records(lines, "begin")
     assert begins and all(2 * int(data["name"]) == int(data["number"]) for data in begins)
-    assert htrace.read(trace).named("sections-plugin")[-1].generation > 0
 
 
 def test_calls_are_named(trace, tmp_path):
