@@ -249,7 +249,9 @@ static struct sonde_error *read_rule_token(struct text_lexer *lexer)
         while (!take_text(lexer, BLOCK_QUOTE)) {
             if (!peek(lexer))
                 return text_error(lexer->place, "this text has no closing " BLOCK_QUOTE);
-            buf_append_byte(&lexer->value, take(lexer));
+            // A comment of SQL ends only at a line feed.
+            uint8_t c = take_text(lexer, "\r\n") ? '\n' : take(lexer);
+            buf_append_byte(&lexer->value, c == '\r' ? '\n' : c);
         }
     } else if (is_one_of(peek(lexer), "\"'")) {
         lexer->token = TOKEN_STRING;

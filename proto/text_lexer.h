@@ -39,7 +39,7 @@ struct text_lexer {
 
 // Reads the first token. `text` must outlive the lexer, which needs deinit also after an error.
 struct sonde_error *text_lexer_init(struct text_lexer *lexer, const char *file_name, struct bytes text);
-// The same for rules. There a word lasts to the next blank or operator, and """ quotes several lines as they are.
+// The same for rules. There a word lasts to the next blank or operator, and """ quotes several lines, without escapes.
 struct sonde_error *text_lexer_init_rules(struct text_lexer *lexer, const char *file_name, struct bytes text);
 void text_lexer_deinit(struct text_lexer *lexer);
 

@@ -1,6 +1,5 @@
 """Whether sonde diff finds a planted regression of 10 %, and keeps quiet about repeats of one build."""
 import json
-import os
 import tempfile
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from figures import percentile, report
 from harness import sonde
 from harness.timing import TRACE_FLAGS, build
 
-TRIES, REPEATS = int(os.environ.get("SONDE_DIFF_TRIES", 20)), 10
+TRIES, REPEATS = 20, 10
 SOURCES = ["--cpu", "--cpu-hz", 10000, "--call-graph", "fp", "--sections"]
 
 

@@ -145,6 +145,16 @@ def test_sampled_time_is_placed_in_its_function(tmp_path):
     assert [name for _, name in worse if name != "[total]"][0] == "match"
 
 
+def test_waits_are_placed_outside_the_kernel(tmp_path):
+    trace = tmp_path / "t.htrace"
+    result = sonde("record", "-o", trace, "--cpu", "--off-cpu", "--", "sleep", "0.3", status=None)
+    if result.returncode:
+        pytest.skip(f"cannot sample here: {result.stderr}")
+    rows = diff(trace, trace, "--metric", "off-cpu")["changes"]
+    assert any(row["name"].endswith("nanosleep") for row in rows)
+    assert not any(row["name"].endswith(";schedule") for row in rows)
+
+
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
 def test_the_viewer_shows_the_comparison(heaps):
     from harness.browser import Browser, viewing

@@ -17,7 +17,7 @@ static const char every_form[] = "# Budgets\n"
                                  "heap < 1.5MiB\n"
                                  "leaked parse_* == 0\n"
                                  "wakeup < 2ms\n"
-                                 "sql \"\"\"SELECT \"dur\" # 1\n FROM slices\"\"\" < 1s\n"
+                                 "sql \"\"\"SELECT \"dur\" # 1\r\n FROM slices\"\"\" < 1s\n"
                                  "no crash";
 
 static void reads_every_form(void **state)

@@ -11,8 +11,8 @@
 static const struct diff_metric metrics[] = {
     { "cpu", "period", "CPU by function", .data = DATA_SAMPLES, .is_default = true, .is_timed = true,
       .accumulates = true },
-    { "off-cpu", "off-cpu", "Time off the CPU by function", .data = DATA_SAMPLES, .is_timed = true,
-      .accumulates = true },
+    { "off-cpu", "off-cpu", "Time off the CPU by stack", .data = DATA_SAMPLES, .is_timed = true, .accumulates = true,
+      .by_stack = true },
     { "allocated", "allocated", "Allocated bytes by stack", .data = DATA_HEAP, .is_default = true, .accumulates = true,
       .by_stack = true },
     { "allocations", "allocations", "Allocations by stack", .data = DATA_HEAP, .accumulates = true, .by_stack = true },

@@ -1,6 +1,7 @@
 // What one trace has of a metric, by names that mean the same in another build.
 #include <math.h>
 
+#include "client/analysis/check/gaps.h"
 #include "client/analysis/diff/diff.h"
 #include "client/analysis/sql/percentile.h"
 #include "client/analysis/track/heap.h"
@@ -59,7 +60,7 @@ static string_id stable_name(struct diff *diff, const struct trace *trace, row_i
 static struct sonde_error *find_quantum(const struct diff_section *section, const struct profile *profile, double *ret)
 {
     const struct heap_facts *heap = heap_facts_of(profile->trace);
-    if (section->metric->by_stack) {
+    if (section->metric->data == DATA_HEAP) {
         *ret = !heap->is_sampled                                      ? 0
                : profile->unit == UNIT_BYTES && heap->sample_interval ? (double)heap->sample_interval
                                                                       : INFINITY;
@@ -81,6 +82,17 @@ static struct reading sampled(double value, double quantum)
     return (struct reading){ value, value > 0 ? value * quantum : 0 };
 }
 
+// Every wait ends in the scheduler, which does not tell one from another.
+static row_id leave_kernel(const struct trace *trace, row_id stack)
+{
+    for (row_id id = stack; id != NO_ROW; id = trace->stacks->nodes.items[id].parent) {
+        row_id module = stacks_function_of(trace, trace->stacks->nodes.items[id].frame)->module;
+        if (stacks_module_at(trace, module)->kind != MODULE_KERNEL)
+            return id;
+    }
+    return stack;
+}
+
 static void add_stacks(struct reader *reader, const struct profile *profile, double quantum)
 {
     const struct stacks *stacks = profile->trace->stacks;
@@ -92,7 +104,8 @@ static void add_stacks(struct reader *reader, const struct profile *profile, dou
         return;
     add_reading(reader, (struct diff_item){ ITEM_NODE }, sampled((double)profile->total, quantum));
     VEC_EACH(entry, &profile->entries)
-        sums[entry->stack].self += (double)entry->weight;
+        sums[reader->section->metric->by_stack ? leave_kernel(profile->trace, entry->stack) : entry->stack].self +=
+            (double)entry->weight;
     for (size_t id = stacks->nodes.count; id--;) {
         sums[id].total += sums[id].self;
         if (stacks->nodes.items[id].parent != NO_ROW)

@@ -138,7 +138,7 @@ export class Ingest {
             this.each(rows, ["ts", "dur", "itid", "rule", "name", "measured"], (row, ts, dur, itid, ...texts) => {
                 const [rule, name, value] = texts;
                 for (const owner of new Set([NONE, id(itid)])) {
-                    const track = this.track(TrackKind.Violations, owner, "itid", "Violations");
+                    const track = this.track(TrackKind.Violations, owner, "itid", owner === NONE ? "Violations" : "");
                     this.putInFreeLane(track, row, ts, dur, rule, name, value, id(itid));
                 }
             }),
