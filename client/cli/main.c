@@ -10,6 +10,7 @@ extern const struct command check_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command export_command;
+extern const struct command farm_command;
 extern const struct command info_command;
 extern const struct command plugins_command;
 extern const struct command pull_command;
@@ -40,6 +41,7 @@ static const struct command *const commands[] = {
     &stop_command,
     &pull_command,
     &rm_command,
+    &farm_command,
     &doctor_command,
     &plugins_command,
     &certs_command,

@@ -7,6 +7,7 @@
 
 DEFINE_AUTO(sonde_capture)
 DEFINE_AUTO(sonde_client)
+DEFINE_AUTO(sonde_inventory)
 DEFINE_AUTO(sonde_reader)
 DEFINE_AUTO(sonde_recording)
 DEFINE_AUTO(sonde_viewer)

@@ -300,10 +300,11 @@ struct sonde_error *sonde_client_create(struct event_base *base, const struct so
     };
     if (!client->dial_now || !client->tick || (options.plugin_dir && !client->private.plugin_dir))
         return sonde_error_no_memory();
-    TRY(device_parse(options.device, &client->device));
+    AUTO_FREE char *listed_certs = NULL;
+    TRY(device_resolve(options.device, &client->device, &listed_certs));
     enum sonde_transport transport = client->device.transport;
     if (transport == SONDE_TCP)
-        TRY(load_certs(client, options.certs));
+        TRY(load_certs(client, options.certs ? options.certs : listed_certs));
     client->greeting.link_token = random_token();
     client->greeting.zstd = options.compression == SONDE_COMPRESS_REMOTE
                                 ? transport == SONDE_TCP || transport == SONDE_SSH

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "certs/certs.h"
+#include "client/lib/api.h"
 #include "common/file.h"
 
 static const char *behind(const char *text, const char *prefix)
@@ -59,15 +60,31 @@ struct sonde_error *device_parse(const char *text, struct device *ret)
     return NULL;
 }
 
+struct sonde_error *device_resolve(const char *text, struct device *ret, char **ret_certs)
+{
+    AUTO(sonde_inventory) inventory = NULL;
+    AUTO(sonde_error) err =
+        text && inventory_is_name(text) ? sonde_inventory_open(NULL, SONDE_INVENTORY_READ, &inventory) : NULL;
+    if (err && err->code != SONDE_NOT_FOUND)
+        return TAKE(err);
+    const struct sonde_inventory_entry *entry = inventory ? sonde_inventory_find(inventory, text) : NULL;
+    if (!entry)
+        return device_parse(text, ret);
+    TRY(device_parse(entry->device, ret));
+    snprintf(ret->label, sizeof ret->label, "%s", entry->name);
+    return entry->certs && !(*ret_certs = strdup(entry->certs)) ? sonde_error_no_memory() : NULL;
+}
+
 struct sonde_error *sonde_device_check(const char *text, enum sonde_transport *ret)
 {
     struct device device;
-    TRY(device_parse(text, &device));
+    AUTO_FREE char *certs = NULL;
+    TRY(device_resolve(text, &device, &certs));
     *ret = device.transport;
     return NULL;
 }
 
-static char *config_path(const char *name)
+char *device_config_path(const char *name)
 {
     const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     char *path;
@@ -81,7 +98,7 @@ char *sonde_default_device(void)
     const char *variable = getenv("SONDE_DEVICE");
     if (variable)
         return strdup(variable);
-    AUTO_FREE char *path = config_path("/device");
+    AUTO_FREE char *path = device_config_path("/device");
     SCOPED(buf) text = { 0 };
     AUTO(sonde_error) err = path ? file_read(AT_FDCWD, path, 4 * KIB, &text) : NULL;
     const char *start = buf_string(&text), *unmarked = behind(start, "\xef\xbb\xbf");
@@ -98,9 +115,9 @@ char *sonde_default_certs(void)
     const char *variable = getenv("SONDE_CERTS");
     if (variable && *variable)
         return strdup(variable);
-    AUTO_FREE char *nested = config_path("/certs/" CERTS_IDENTITY_FILE);
-    AUTO_FREE char *direct = config_path("/" CERTS_IDENTITY_FILE);
+    AUTO_FREE char *nested = device_config_path("/certs/" CERTS_IDENTITY_FILE);
+    AUTO_FREE char *direct = device_config_path("/" CERTS_IDENTITY_FILE);
     if (nested && access(nested, F_OK) == 0)
-        return config_path("/certs");
-    return direct && access(direct, F_OK) == 0 ? config_path("") : NULL;
+        return device_config_path("/certs");
+    return direct && access(direct, F_OK) == 0 ? device_config_path("") : NULL;
 }

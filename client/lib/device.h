@@ -13,5 +13,13 @@ struct device {
     char path[256];         // Unix: the socket. ssh: the remote program, or empty.
 };
 
-// As sonde_device_check().
+// An address, as for sonde_device_check().
 struct sonde_error *device_parse(const char *text, struct device *ret);
+
+// That, or a name in the inventory. Sets `ret_certs` if the device has a certs folder there; free() it.
+struct sonde_error *device_resolve(const char *text, struct device *ret, char **ret_certs);
+
+bool inventory_is_name(const char *text);
+
+// `name` begins with a slash. NULL if there is no config folder; otherwise free() it.
+char *device_config_path(const char *name);

@@ -13,6 +13,7 @@ libsonde = shared_library(
   'dial.c',
   'diff.c',
   'download.c',
+  'inventory.c',
   'local_server.c',
   'reader.c',
   'recording.c',
@@ -21,7 +22,7 @@ libsonde = shared_library(
   'tally.c',
   'text.c',
   'writer.c',
-  dependencies: [certs_dep, viewer_dep],
+  dependencies: [certs_dep, viewer_dep, dependency('jansson')],
   link_whole: [analysis_lib, viewer_lib], # They have public functions that nothing here calls.
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
   link_depends: version_script,

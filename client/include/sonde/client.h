@@ -18,6 +18,7 @@ enum sonde_transport {
 };
 
 // Checks a device's address: [NAME@]HOST[:PORT], unix:PATH or ssh://[USER@]HOST[:PORT][/PATH/TO/sonded].
+// A name in the inventory stands for its address and its certs folder.
 // NULL or "" is a private server: the sonded beside this program, or else the one on the PATH.
 SONDE_FALLIBLE struct sonde_error *sonde_device_check(const char *device, enum sonde_transport *ret);
 
