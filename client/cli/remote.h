@@ -27,7 +27,7 @@ enum {
 
 #define REMOTE_HELP                                                                                                    \
     "Device (default: SONDE_DEVICE, or else this machine):\n"                                                          \
-    "  --device DEVICE       [NAME@]HOST[:PORT], unix:PATH, ssh://HOST, or a name from 'sonde farm add'\n"           \
+    "  --device DEVICE       [NAME@]HOST[:PORT], unix:PATH, ssh://HOST, or a name from 'sonde farm add'\n"             \
     "  --certs DIR           a folder from 'sonde certs client' (default: SONDE_CERTS)\n"                              \
     "  --compress zstd|none  on the link (default: zstd, unless the device is this machine)\n"                         \
     "  --plugin-dir DIR      more plugins, when the device is this machine\n"

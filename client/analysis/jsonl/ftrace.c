@@ -28,7 +28,7 @@ static void write_address(struct jsonl_source *source, const char *key, uint64_t
 {
     const char *symbol = jsonl_find_string(source, TERM_SYMBOL, address);
     if (symbol)
-        json_string(&source->stream->line, key, symbol);
+        json_c_string(&source->stream->line, key, symbol);
     else
         json_address(&source->stream->line, key, address);
 }
@@ -39,14 +39,14 @@ static bool write_tracepoint_fields(struct jsonl_source *source, const char *nam
     size_t number = 0, text = 0, array = 0, blob = 0;
     for (const char *field = name + strlen(name) + 1; *field; field += strlen(field) + 1) {
         int kind = *field - 'a';
-        json_string(out, NULL, field + 1);
+        json_c_string(out, NULL, field + 1);
         buf_append_byte(out, ':');
         if (kind == KIND(NUMBER) && number < event->n_numbers) {
             json_int64(out, NULL, event->numbers[number++]);
         } else if (kind == KIND(ADDRESS) && number < event->n_numbers) {
             write_address(source, NULL, (uint64_t)event->numbers[number++]);
         } else if (kind == KIND(TEXT) && text < event->n_texts) {
-            json_string(out, NULL, event->texts[text++]);
+            json_c_string(out, NULL, event->texts[text++]);
         } else if (kind == KIND(BYTES) && blob < event->n_blobs) {
             json_hex(out, NULL, bytes_of_binary(event->blobs[blob++]));
         } else if (kind == KIND(ARRAY) && array < event->n_arrays) {
@@ -66,9 +66,9 @@ static void write_names(struct jsonl_source *source, const Pb__FtraceEvent *even
 {
     struct buf *out = &source->stream->line;
     if (event->event_case == PB__FTRACE_EVENT__EVENT_SYS_ENTER_FORMAT)
-        json_string(out, "syscall", jsonl_find_string(source, TERM_SYSCALL, event->sys_enter_format->id));
+        json_c_string(out, "syscall", jsonl_find_string(source, TERM_SYSCALL, event->sys_enter_format->id));
     else if (event->event_case == PB__FTRACE_EVENT__EVENT_SYS_EXIT_FORMAT)
-        json_string(out, "syscall", jsonl_find_string(source, TERM_SYSCALL, event->sys_exit_format->id));
+        json_c_string(out, "syscall", jsonl_find_string(source, TERM_SYSCALL, event->sys_exit_format->id));
     else if (event->event_case == PB__FTRACE_EVENT__EVENT_WORKQUEUE_EXECUTE_START_FORMAT)
         write_address(source, "function", event->workqueue_execute_start_format->function);
     else if (event->event_case == PB__FTRACE_EVENT__EVENT_SCHED_BLOCKED_REASON_FORMAT)
@@ -92,7 +92,7 @@ static bool write_event(struct jsonl_source *source, uint32_t cpu, const Pb__Ftr
     json_number(out, "cpu", cpu);
     json_number(out, "pid", event->tgid);
     json_number(out, "tid", event->common_fields ? event->common_fields->pid : 0);
-    json_string(out, "thread", event->comm);
+    json_c_string(out, "thread", event->comm);
     write_names(source, event);
     json_open(out, "fields", '{');
     if (is_typed)

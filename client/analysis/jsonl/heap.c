@@ -98,7 +98,7 @@ static bool write_event(struct jsonl_source *source, const struct record *record
     json_fields(out, event, resolved);
     const char *thread = jsonl_find_string(source, TERM_THREAD, id_in(event, "thread_name_id"));
     if (thread)
-        json_string(out, "thread", thread);
+        json_c_string(out, "thread", thread);
     uint32_t id = id_in(event, data->event_case == EVENT(STATISTICS_EVENT) ? "callstack_id" : "stack_id");
     const struct term *stack = jsonl_find(source, TERM_STACK, id);
     if (stack) {

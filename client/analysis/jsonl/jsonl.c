@@ -93,7 +93,7 @@ static void write_output(struct sonde_jsonl *jsonl, int fd, bool is_last)
     if (!size)
         return;
     struct buf *out = jsonl_begin_line(&jsonl->stream, "output");
-    json_string(out, "stream", fd == 1 ? "stdout" : "stderr");
+    json_c_string(out, "stream", fd == 1 ? "stdout" : "stderr");
     json_text(out, "text", (struct bytes){ waiting->data, size });
     if (!is_utf8)
         json_hex(out, "hex", (struct bytes){ waiting->data, size });
@@ -143,7 +143,7 @@ static void advance(struct jsonl_source *source, uint64_t total, uint32_t count)
     if (total <= source->produced)
         return;
     struct buf *out = jsonl_begin_line(source->stream, "loss");
-    json_string(out, "source", source->name);
+    json_c_string(out, "source", source->name);
     json_uint64(out, "count", total - source->produced);
     source->produced = total;
     json_uint64(out, "total", source->produced - source->delivered);
@@ -266,7 +266,7 @@ static void write_accounts(const struct sonde_jsonl *jsonl, struct buf *out)
         if (strncmp(source->name, RECORD_RESERVED_PREFIX, strlen(RECORD_RESERVED_PREFIX)) == 0)
             continue;
         json_open(out, NULL, '{');
-        json_string(out, "source", source->name);
+        json_c_string(out, "source", source->name);
         json_uint64(out, "delivered", source->delivered);
         json_uint64(out, "lost", source->produced - source->delivered);
         buf_append_byte(out, '}');
@@ -280,15 +280,15 @@ struct sonde_error *sonde_jsonl_end(struct sonde_jsonl *jsonl, int status, const
     write_output(jsonl, 2, true);
     struct buf *out = jsonl_begin_line(&jsonl->stream, "ended");
     json_number(out, "status", status);
-    json_string(out, "error", !error && status && jsonl->failure.size ? buf_string(&jsonl->failure) : error);
-    json_string(out, "trace", trace_path);
+    json_c_string(out, "error", !error && status && jsonl->failure.size ? buf_string(&jsonl->failure) : error);
+    json_c_string(out, "trace", trace_path);
     if (jsonl->has_exited) {
         json_open(out, "command", '{');
         json_number(out, "exit_code", jsonl->exit_code);
         json_number(out, "signal", jsonl->signal);
         buf_append_byte(out, '}');
     } else {
-        json_string(out, "command", NULL);
+        json_c_string(out, "command", NULL);
     }
     write_accounts(jsonl, out);
     jsonl_end_line(&jsonl->stream);

@@ -13,7 +13,7 @@ static bool write_samples(struct jsonl_source *source, const Pb__PerfSamples *sa
         time += samples->time_deltas[i];
         weight += (uint64_t)samples->weight_deltas[i];
         struct buf *out = jsonl_begin_record(source, time, "sample");
-        json_string(out, "event", jsonl_find_string(source, TERM_EVENT, samples->n_events ? samples->events[i] : 0));
+        json_c_string(out, "event", jsonl_find_string(source, TERM_EVENT, samples->n_events ? samples->events[i] : 0));
         json_uint64(out, "weight", weight);
         json_number(out, "cpu", samples->cpus[i]);
         if (!jsonl_write_term(source, NULL, TERM_THREAD, samples->threads[i]) ||

@@ -74,7 +74,7 @@ struct buf *jsonl_begin_line(struct jsonl_stream *stream, const char *type)
     buf_clear(out);
     json_open(out, NULL, '{');
     json_number(out, "version", SONDE_JSONL_VERSION);
-    json_string(out, "type", type);
+    json_c_string(out, "type", type);
     return out;
 }
 
@@ -89,9 +89,9 @@ void jsonl_end_line(struct jsonl_stream *stream)
 struct buf *jsonl_begin_record(struct jsonl_source *source, uint64_t time, const char *kind)
 {
     struct buf *out = jsonl_begin_line(source->stream, "record");
-    json_string(out, "source", source->name);
+    json_c_string(out, "source", source->name);
     json_uint64(out, "time", time);
-    json_string(out, "kind", kind);
+    json_c_string(out, "kind", kind);
     json_open(out, "data", '{');
     return out;
 }

@@ -10,11 +10,11 @@ void jsonl_write_frame(struct jsonl_stream *stream, struct buf *out, const char 
                        uint64_t address)
 {
     json_open(out, NULL, '{');
-    json_string(out, "function",
-                demangle(symbol, &stream->name) ? buf_string(&stream->name)
-                : symbol && *symbol             ? symbol
-                                                : NULL);
-    json_string(out, "module", module);
+    json_c_string(out, "function",
+                  demangle(symbol, &stream->name) ? buf_string(&stream->name)
+                  : symbol && *symbol             ? symbol
+                                                  : NULL);
+    json_c_string(out, "module", module);
     json_address(out, "address", address);
     buf_append_byte(out, '}');
 }
@@ -49,8 +49,8 @@ static bool define_thread(struct jsonl_source *source, const Pb__StackThread *th
     buf_clear(json);
     json_number(json, "pid", thread->pid);
     json_number(json, "tid", thread->tid);
-    json_string(json, "process", thread->process_name);
-    json_string(json, "thread", thread->name);
+    json_c_string(json, "process", thread->process_name);
+    json_c_string(json, "thread", thread->name);
     return jsonl_define(source, TERM_THREAD, thread->id, (struct term){ buf_bytes(json) });
 }
 

@@ -48,7 +48,7 @@ static bool write_text(struct jsonl_source *source, const char *key, uint64_t op
     uint64_t number = operand >> 1;
     if (!(operand & 1)) {
         const char *string = number ? jsonl_find_string(source, TERM_STRING, number) : "";
-        json_string(out, key, string);
+        json_c_string(out, key, string);
         return string;
     }
     if (number > (size_t)(events->end - events->next))
@@ -69,11 +69,11 @@ static bool write_operand(struct jsonl_source *source, const struct operand *ope
     if (operand->encoding == FRAME && field.value)
         return jsonl_write_term(source, operand->key, TERM_FRAME, field.value);
     if (operand->encoding == FRAME)
-        json_string(out, operand->key, NULL);
+        json_c_string(out, operand->key, NULL);
     else if (operand->encoding == SIGNED)
         json_int64(out, operand->key, pb_unzigzag(field.value));
     else if (operand->encoding == REAL)
-        json_real(out, operand->key, pb_field_double(&field));
+        json_double(out, operand->key, pb_field_double(&field));
     else
         json_enum(out, operand->key, &pb__timing_batch__reading__descriptor, (int)field.value);
     return true;

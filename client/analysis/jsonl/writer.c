@@ -37,7 +37,7 @@ void json_text(struct buf *out, const char *key, struct bytes text)
     json_append_text(out, text);
 }
 
-void json_string(struct buf *out, const char *key, const char *string)
+void json_c_string(struct buf *out, const char *key, const char *string)
 {
     if (string)
         json_text(out, key, bytes_of_string(string));
@@ -63,7 +63,7 @@ void json_number(struct buf *out, const char *key, int64_t value)
     number_append_int(out, value);
 }
 
-void json_real(struct buf *out, const char *key, double value)
+void json_double(struct buf *out, const char *key, double value)
 {
     json_key(out, key);
     if (isfinite(value))
@@ -99,7 +99,7 @@ void json_enum(struct buf *out, const char *key, const ProtobufCEnumDescriptor *
 {
     const ProtobufCEnumValue *known = protobuf_c_enum_descriptor_get_value(type, value);
     if (known)
-        json_string(out, key, known->name);
+        json_c_string(out, key, known->name);
     else
         json_number(out, key, value);
 }
@@ -122,10 +122,10 @@ static void write_value(struct buf *out, const char *key, const ProtobufCFieldDe
         json_int64(out, key, *(const int64_t *)value);
         break;
     case PROTOBUF_C_TYPE_FLOAT:
-        json_real(out, key, *(const float *)value);
+        json_double(out, key, *(const float *)value);
         break;
     case PROTOBUF_C_TYPE_DOUBLE:
-        json_real(out, key, *(const double *)value);
+        json_double(out, key, *(const double *)value);
         break;
     case PROTOBUF_C_TYPE_BOOL:
         json_bool(out, key, *(const protobuf_c_boolean *)value);
@@ -134,7 +134,7 @@ static void write_value(struct buf *out, const char *key, const ProtobufCFieldDe
         json_enum(out, key, field->descriptor, *(const int *)value);
         break;
     case PROTOBUF_C_TYPE_STRING:
-        json_string(out, key, *(char *const *)value);
+        json_c_string(out, key, *(char *const *)value);
         break;
     case PROTOBUF_C_TYPE_BYTES:
         json_hex(out, key, bytes_of_binary(*(const ProtobufCBinaryData *)value));
@@ -177,7 +177,7 @@ void json_fields(struct buf *out, const ProtobufCMessage *message, const char *c
 void json_message(struct buf *out, const char *key, const ProtobufCMessage *message)
 {
     if (!message) {
-        json_string(out, key, NULL);
+        json_c_string(out, key, NULL);
         return;
     }
     json_open(out, key, '{');

@@ -13,11 +13,11 @@ void json_open(struct buf *out, const char *key, char bracket);
 
 void json_raw(struct buf *out, const char *key, struct bytes json);
 void json_text(struct buf *out, const char *key, struct bytes text);
-void json_string(struct buf *out, const char *key, const char *string); // NULL is null.
+void json_c_string(struct buf *out, const char *key, const char *string); // NULL is null.
 void json_hex(struct buf *out, const char *key, struct bytes bytes);
 void json_bool(struct buf *out, const char *key, bool value);
 void json_number(struct buf *out, const char *key, int64_t value); // Of 32 bits.
-void json_real(struct buf *out, const char *key, double value);    // null unless it is finite.
+void json_double(struct buf *out, const char *key, double value);  // null unless it is finite.
 
 // These three are strings, because many readers hold a number in a double.
 void json_int64(struct buf *out, const char *key, int64_t value);
