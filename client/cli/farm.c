@@ -7,6 +7,7 @@
 extern const struct command farm_add_command;
 extern const struct command farm_list_command;
 extern const struct command farm_remove_command;
+extern const struct command farm_status_command;
 
 // In the order of the help.
 // clang-format off
@@ -14,6 +15,7 @@ static const struct command *const subcommands[] = {
     &farm_add_command,
     &farm_remove_command,
     &farm_list_command,
+    &farm_status_command,
 };
 // clang-format on
 

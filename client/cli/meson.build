@@ -17,6 +17,7 @@ sonde = executable(
   'farm/fleet.c',
   'farm/list.c',
   'farm/remove.c',
+  'farm/status.c',
   'info.c',
   'main.c',
   'plugins.c',

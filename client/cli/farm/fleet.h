@@ -10,7 +10,7 @@ DEFINE_AUTO(sonde_inventory)
 
 // A command numbers its own long options below these.
 enum {
-    FLEET_OPTION_TAG = 0x2000,
+    FLEET_OPTION_TAG = 0x800,
     FLEET_OPTION_DEVICE,
     FLEET_OPTION_CERTS,
     FLEET_OPTION_TIMEOUT,
@@ -80,6 +80,9 @@ void fleet_wait(struct fleet *fleet);
 // The same call to every member, and then fleet_wait().
 void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage *request,
                 const ProtobufCMessageDescriptor *response_type);
+
+// "unreachable" if the device could not be asked, and "refused" if it, or its certificate, has said no.
+const char *failure_word(const struct sonde_error *err);
 
 // A cell with the member's tags.
 void member_print_tags(const struct member *member, struct sheet *sheet);
