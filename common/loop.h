@@ -6,13 +6,15 @@
 #include "common/base.h"
 #include "common/clock.h"
 
-// With exact timers: the default clock ticks only every few milliseconds. NULL on failure.
+// With exact timers: the default clock ticks only every few milliseconds, and the cached one would let a timer that is
+// set late in a callback fire early. NULL on failure.
 static inline struct event_base *event_base_create(void)
 {
     struct event_config *config = event_config_new();
     if (!config)
         return NULL;
-    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME |
+                                      EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
     struct event_base *base = event_base_new_with_config(config);
     event_config_free(config);
     return base;
