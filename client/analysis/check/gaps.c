@@ -1,6 +1,7 @@
 #include "client/analysis/check/gaps.h"
 
 #include <fnmatch.h>
+#include <math.h>
 
 #define KERNEL (DATA_SCHEDULING | DATA_COUNTERS)
 
@@ -35,10 +36,10 @@ static const struct {
 // Rows without a source bear on all data. A cut only takes the end away, so it is no gap among the events that are
 // there.
 static const char findings_sql[] =
-    "SELECT source, ts, ts + dur, NULL, 1 FROM data_loss"
-    " UNION ALL SELECT name, NULL, NULL, name || ' failed', 0 FROM source WHERE state = 'failed'"
+    "SELECT source, ts, ts + dur, NULL, 1, events FROM data_loss"
+    " UNION ALL SELECT name, NULL, NULL, name || ' failed', 0, NULL FROM source WHERE state = 'failed'"
     " UNION ALL SELECT iif(kind = 'heap', 'nativehook', NULL), NULL, NULL, detail,"
-    "  kind NOT IN ('cut', 'stopped') FROM problem"
+    "  kind NOT IN ('cut', 'stopped'), NULL FROM problem"
     "  WHERE severity = 'warning' AND kind IN ('cut', 'stopped', 'damage', 'split', 'heap') ORDER BY 2";
 
 static const char markers_sql[] = "SELECT 1 FROM callstack WHERE coalesce(cat, '') NOT IN ('section', 'instant', "
@@ -50,6 +51,7 @@ enum finding_column {
     FINDING_TO,
     FINDING_TEXT,
     FINDING_IS_GAP,
+    FINDING_EVENTS,
 };
 
 void gaps_deinit(struct gaps *gaps)
@@ -94,6 +96,8 @@ struct sonde_error *gaps_find(struct gaps *gaps, sqlite3 *db, const struct selec
         bool is_outside = !selection->whole_time && (gap.to < selection->from || gap.from >= selection->to);
         if (is_outside || !(kinds_of(source, has_markers) & kinds))
             continue;
+        bool is_counted = sqlite3_column_type(findings, FINDING_EVENTS) != SQLITE_NULL;
+        gaps->events += is_counted ? sqlite3_column_double(findings, FINDING_EVENTS) : INFINITY;
         if (!gaps->reason.size)
             buf_printf(&gaps->reason, "%s%s", text ? text : source, text ? "" : " lost data");
         if (sqlite3_column_int(findings, FINDING_IS_GAP) && !add_gap(gaps, gap))

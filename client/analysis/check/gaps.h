@@ -24,6 +24,7 @@ struct gap {
 struct gaps {
     VEC(struct gap) all; // In order, and apart.
     struct buf reason;   // For people. Empty if nothing is missing.
+    double events;       // How many are missing. Infinite if that is not known.
 };
 
 // `kinds` is a set of enum data_kind. Loss outside the selection's time does not count.

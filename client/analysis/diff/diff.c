@@ -7,6 +7,7 @@
 
 #define USUAL_CONFIDENCE 99
 #define USUAL_NOISE 10
+#define HARMLESS_LOSS 0.005 // Of the samples: half of the smallest row that is judged.
 
 static const struct diff_metric metrics[] = {
     { "cpu", "period", "CPU by function", .data = DATA_SAMPLES, .is_default = true, .is_timed = true,
@@ -133,7 +134,11 @@ static struct sonde_error *add_run(struct diff *diff, struct diff_section *secti
     section->runs[side].items[section->runs[side].count++] = run;
     SCOPED(gaps) gaps = { 0 };
     TRY(gaps_find(&gaps, report->db, &report->selection, section->metric->data));
-    if (gaps.reason.size && !section->gap)
+    bool is_sampled = section->metric->data == DATA_SAMPLES && !section->metric->by_stack;
+    double samples = trace_table(report->trace, "perf_sample")->count;
+    if (gaps.reason.size && is_sampled && report->selection.whole_time && gaps.events <= HARMLESS_LOSS * samples)
+        add_note(diff, diff_keep(diff, "%s lost %.0f of its samples, too few to matter", name, gaps.events));
+    else if (gaps.reason.size && !section->gap)
         section->gap = diff_keep(diff, "%s: %s", name, buf_string(&gaps.reason));
     return NULL;
 }
