@@ -40,5 +40,7 @@ DEFINE_AUTO(event)
 static inline void timer_set(struct event *timer, uint64_t delay_ns)
 {
     struct timeval delay = timeval_from_ns(delay_ns);
-    event_add(timer, &delay);
+    // Without memory for one more timer, early is better than never.
+    if (event_add(timer, &delay) < 0)
+        event_active(timer, EV_TIMEOUT, 0);
 }

@@ -5,6 +5,7 @@
 #endif
 
 #include "common/log.h"
+#include "server/memory.h"
 #include "server/relay.h"
 #include "server/server.h"
 
@@ -40,6 +41,7 @@ static void take_users_from_files(void)
 
 int main(int argc, char **argv)
 {
+    memory_tune();
     take_users_from_files();
     occupy_standard_fds();
     log_init("sonded", LOG_LEVEL_INFO);

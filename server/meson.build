@@ -18,6 +18,7 @@ server_lib = static_library(
   'plugin/log_files.c',
   'plugin/registry.c',
   'plugin/source.c',
+  'plugin/strays.c',
   'plugin/targets.c',
   'plugin/timebase.c',
   'policy.c',

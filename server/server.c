@@ -210,6 +210,7 @@ struct sonde_error *server_create(const struct settings *settings, struct server
         .historian = settings->stdio ? NULL : server->worker,
         .open_files = raise_open_files(),
         .removed = server->departure,
+        .pool = { .limit = settings->max_buffer_memory },
     };
     *ret = TAKE(server);
     return NULL;

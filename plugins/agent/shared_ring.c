@@ -34,6 +34,8 @@ static void refund(const struct shared_ring *ring)
     uint64_t *used = map_find(&bytes_by_uid, ring->uid);
     if (used && !(*used -= AGENT_HEADER_SIZE + ring->size))
         map_remove(&bytes_by_uid, ring->uid);
+    if (!bytes_by_uid.count)
+        map_deinit(&bytes_by_uid);
 }
 
 int shared_ring_init(struct shared_ring *ring, uint32_t uid, size_t wanted, struct bytes config)

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/random.h"
+#include "common/shortage.h"
 #include "common/vec.h"
 #include "plugins/support/tracefs.h"
 
@@ -95,6 +96,18 @@ static bool is_borrowed(const struct family *family, const char *tag, const char
     return false;
 }
 
+// It needs no descriptor and no memory. A child that was just forked may keep the instance busy for a moment.
+static bool remove_dir(int top_fd, const char *name)
+{
+    char path[sizeof "instances/" + sizeof((struct instance *)0)->name];
+    snprintf(path, sizeof path, "instances/%s", name);
+    uint64_t deadline = clock_boottime() + BUSY_PATIENCE;
+    while (unlinkat(top_fd, path, AT_REMOVEDIR) < 0 && errno != ENOENT)
+        if (errno != EBUSY || !may_retry(deadline))
+            return false;
+    return true;
+}
+
 // A step that fails does not keep the next from being tried. The name goes last, because it is the record of the rest.
 static struct sonde_error *remove_locked(struct family *family, const char *name)
 {
@@ -104,15 +117,11 @@ static struct sonde_error *remove_locked(struct family *family, const char *name
     for (size_t i = 0; i < COUNT_OF(top_switches); i++)
         if (strstr(name, top_switches[i].tag) && !is_borrowed(family, top_switches[i].tag, name))
             log_and_drop(tracefs_write(family->top_fd, top_switches[i].path, "0"));
-    uint64_t deadline = clock_boottime() + BUSY_PATIENCE;
-    while (unlinkat(family->fd, name, AT_REMOVEDIR) < 0 && errno != ENOENT) {
-        if (errno == EBUSY && may_retry(deadline))
-            continue;
-        struct sonde_error *err = sonde_error_errno("remove the tracefs instance %s", name);
-        sonde_error_destroy(tracefs_write(fd, "events/enable", "0"));
-        return err;
-    }
-    return NULL;
+    if (remove_dir(family->top_fd, name))
+        return NULL;
+    struct sonde_error *err = sonde_error_errno("remove the tracefs instance %s", name);
+    sonde_error_destroy(tracefs_write(fd, "events/enable", "0"));
+    return err;
 }
 
 static void remove_orphans_locked(struct family *family)
@@ -157,8 +166,11 @@ struct sonde_error *instance_init(struct instance *instance, int top_fd, unsigne
             (is_borrowed(&family, top_switches[i].tag, "") || tracefs_says(top_fd, top_switches[i].path, "0")))
             size += snprintf(name + size, sizeof instance->name - (size_t)size, "%s", top_switches[i].tag);
     if (mkdirat(family.fd, name, 0750) < 0 || (instance->fd = tracefs_open_dir(family.fd, name)) < 0 ||
-        flock(instance->fd, LOCK_EX) < 0)
-        return sonde_error_errno("create a tracefs instance");
+        flock(instance->fd, LOCK_EX) < 0) {
+        struct sonde_error *err = sonde_error_errno("create a tracefs instance");
+        remove_dir(top_fd, name);
+        return err;
+    }
     for (size_t i = 0; i < COUNT_OF(top_switches); i++)
         if (strstr(name, top_switches[i].tag))
             TRY(tracefs_write(top_fd, top_switches[i].path, "1"));
@@ -176,7 +188,10 @@ static struct sonde_error *remove_own(const struct instance *instance)
 
 void instance_deinit(struct instance *instance)
 {
-    if (instance->fd >= 0)
-        log_and_drop(remove_own(instance));
+    struct sonde_error *err = instance->fd >= 0 ? remove_own(instance) : NULL;
+    // A name that records borrowed switches stays, for the next session or server to put them back.
+    if (error_is_shortage(err) && !strchr(instance->name, '+') && remove_dir(instance->top_fd, instance->name))
+        sonde_error_destroy(TAKE(err));
+    log_and_drop(err);
     close_fd(&instance->fd);
 }

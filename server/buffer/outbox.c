@@ -28,6 +28,7 @@ struct outbox {
     char *name;
     bool keep_oldest;
     struct bell *bell;
+    struct pool *pool;
 
     pthread_mutex_t lock; // Guards everything below.
     struct ring ring;
@@ -35,6 +36,8 @@ struct outbox {
     struct generation current, previous, third;
     uint32_t newest_queued_generation;
     uint64_t sequence;
+    size_t definition_bytes; // In all three.
+    size_t size_at_renew;    // Of the current one, when the plugin last asked.
     struct outbox_status status;
     clockid_t clock;
     int64_t clock_offset;
@@ -50,6 +53,7 @@ struct sonde_error *outbox_create(const struct outbox_options *options, struct o
         .name = strdup(options->name),
         .keep_oldest = options->keep_oldest,
         .bell = options->bell,
+        .pool = options->pool,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .current = { .first = 1 },
         .newest_queued_generation = UINT32_MAX,
@@ -63,6 +67,14 @@ struct sonde_error *outbox_create(const struct outbox_options *options, struct o
     return NULL;
 }
 
+static void recount_definitions_locked(struct outbox *outbox)
+{
+    size_t bytes = outbox->current.records.size + outbox->previous.records.size + outbox->third.records.size;
+    if (outbox->pool)
+        outbox->pool->used += (uint64_t)bytes - outbox->definition_bytes;
+    outbox->definition_bytes = bytes;
+}
+
 void outbox_destroy(struct outbox *outbox)
 {
     if (!outbox)
@@ -71,6 +83,7 @@ void outbox_destroy(struct outbox *outbox)
     generation_deinit(&outbox->third);
     generation_deinit(&outbox->previous);
     generation_deinit(&outbox->current);
+    recount_definitions_locked(outbox);
     ring_deinit(&outbox->ring);
     free(outbox->name);
     free(outbox);
@@ -84,6 +97,12 @@ const char *outbox_name(const struct outbox *outbox)
 size_t outbox_capacity(const struct outbox *outbox)
 {
     return outbox->ring.capacity;
+}
+
+size_t outbox_definition_bytes(struct outbox *outbox)
+{
+    HOLD(&outbox->lock);
+    return outbox->definition_bytes;
 }
 
 void outbox_set_clock(struct outbox *outbox, clockid_t clock, int64_t offset)
@@ -185,20 +204,23 @@ bool outbox_emit(struct outbox *outbox, struct bytes payload, uint32_t events, b
     return fits;
 }
 
+// A full pool makes sources renew early, and stops none that does.
 static size_t generation_budget(const struct outbox *outbox)
 {
-    return MAX(outbox->ring.capacity / 2, SMALLEST_GENERATION);
+    return MAX(pool_is_full(outbox->pool) ? 0 : outbox->ring.capacity / 2, SMALLEST_GENERATION);
 }
 
 bool outbox_define(struct outbox *outbox, struct bytes payload)
 {
     HOLD(&outbox->lock);
-    if (payload.size > RECORD_MAX_PAYLOAD ||
-        outbox->current.records.size + payload.size > generation_budget(outbox) + GENERATION_SLACK)
+    size_t most = MAX(generation_budget(outbox), outbox->size_at_renew) + GENERATION_SLACK;
+    if (payload.size > RECORD_MAX_PAYLOAD || outbox->current.records.size + payload.size > most)
         return false;
     struct record record = stamped_record_locked(outbox, payload);
     record.definition = generation_last(&outbox->current) + 1;
-    return generation_add(&outbox->current, encode_head_locked(outbox, &record), payload);
+    bool added = generation_add(&outbox->current, encode_head_locked(outbox, &record), payload);
+    recount_definitions_locked(outbox);
+    return added;
 }
 
 static void begin_generation_locked(struct outbox *outbox)
@@ -218,11 +240,14 @@ static void begin_generation_locked(struct outbox *outbox)
         generation_deinit(&outbox->current);
     }
     outbox->current = next;
+    outbox->size_at_renew = 0;
+    recount_definitions_locked(outbox);
 }
 
 bool outbox_renew(struct outbox *outbox)
 {
     HOLD(&outbox->lock);
+    outbox->size_at_renew = outbox->current.records.size;
     if (outbox->current.records.size < generation_budget(outbox))
         return false;
     begin_generation_locked(outbox);

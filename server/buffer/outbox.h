@@ -5,6 +5,7 @@
 #include "common/buf.h"
 #include "common/clock.h"
 #include "server/buffer/bell.h"
+#include "server/buffer/pool.h"
 
 struct outbox;
 
@@ -13,6 +14,7 @@ struct outbox_options {
     size_t capacity;
     bool keep_oldest;  // FLATTEN. Otherwise a full ring evicts its oldest records.
     struct bell *bell; // Rung whenever there is something new to read. It must outlive the outbox.
+    struct pool *pool; // Charged with its definitions, unless NULL. So must this.
 };
 
 struct sonde_error *outbox_create(const struct outbox_options *options, struct outbox **ret);
@@ -21,6 +23,7 @@ DEFINE_AUTO(outbox)
 
 const char *outbox_name(const struct outbox *outbox);
 size_t outbox_capacity(const struct outbox *outbox);
+size_t outbox_definition_bytes(struct outbox *outbox);
 
 // Writing.
 

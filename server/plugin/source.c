@@ -3,7 +3,9 @@
 #include <sys/timerfd.h>
 
 #include "proto/message.h"
+#include "server/memory.h"
 #include "server/plugin/source_internal.h"
+#include "server/plugin/strays.h"
 
 #define DEFAULT_INTERVAL NS_PER_S
 
@@ -176,6 +178,7 @@ static struct sonde_error *pin_session_targets(struct source *source)
 static struct sonde_error *live(struct source *source)
 {
     const struct sonde_plugin *plugin = &source->plugin;
+    TRY(strays_check_room(source));
     TRY(targets_create(source->root, &source->grant, &source->targets));
     if (!source->config)
         return plugin->probe ? outcome(source, plugin->probe(&source->host)) : NULL;
@@ -199,6 +202,7 @@ static void *run_thread(void *argument)
     struct source *source = argument;
     struct sonde_error *err = live(source);
     targets_destroy(source->targets);
+    memory_give_back();
     pthread_mutex_lock(&source->lock);
     source->error = err;
     source->started = source->phase == SOURCE_RUNNING;
@@ -206,8 +210,10 @@ static void *run_thread(void *argument)
     source_tell_loop_locked(source);
     bool abandoned = source->abandoned;
     pthread_mutex_unlock(&source->lock);
-    if (abandoned)
+    if (abandoned) {
+        strays_remove(source);
         source_free(source);
+    }
     return NULL;
 }
 
@@ -266,6 +272,8 @@ void source_destroy(struct source *source)
     bool ended = source->phase == SOURCE_ENDED;
     source->outlets = (struct source_outlets){ 0 };
     source->abandoned = source->stop_requested = !ended;
+    if (!ended)
+        strays_add(source);
     bell_ring(&source->wake);
     pthread_mutex_unlock(&source->lock);
     if (ended) {

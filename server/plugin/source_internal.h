@@ -1,6 +1,8 @@
 // Shared by source.c, which runs an instance, and host.c, which serves its calls.
 #pragma once
 
+#include <sys/queue.h>
+
 #include "common/thread.h"
 #include "server/plugin/source.h"
 #include "server/plugin/targets.h"
@@ -17,6 +19,8 @@ struct source {
     int output_fd;
     pthread_t thread;
     struct bell wake; // Rung with each of the requests below.
+
+    LIST_ENTRY(source) link_in_strays; // Under that list's lock.
 
     // The instance's thread alone.
     void *state;

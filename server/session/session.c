@@ -51,6 +51,7 @@ static struct sonde_error *create_events(struct session *session)
 static struct sonde_error *create_outbox(struct session *session, struct outbox_options options, struct outbox **ret)
 {
     options.bell = &session->data_bell;
+    options.pool = &session->table->pool;
     return outbox_create(&options, ret);
 }
 
@@ -85,6 +86,7 @@ struct sonde_error *session_create(struct sessions *table, const struct grant *g
         .buffer_bytes = request_buffer_bytes(table, request),
     };
     LIST_INSERT_HEAD(&table->all, session, link);
+    table->pool.used += session->buffer_bytes;
     TRY(message_copy(&request->base, &session->request));
     session->config = session->request->session_config;
     snprintf(session->name, sizeof session->name, "%s", session->config->name);
@@ -143,6 +145,7 @@ void session_destroy(struct session *session)
     buf_deinit(&session->plugin_events);
     sonde_error_destroy(session->failure);
     message_destroy(session->request);
+    session->table->pool.used -= session->buffer_bytes;
     LIST_REMOVE(session, link);
     event_active(session->table->removed, 0, 0);
     free(session);

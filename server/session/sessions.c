@@ -50,15 +50,23 @@ static struct sonde_error *check_usage(struct usage used, struct usage limit, ui
     return NULL;
 }
 
+static uint64_t bytes_of_session(const struct session *session)
+{
+    uint64_t bytes = session->buffer_bytes;
+    VEC_EACH(slot, &session->slots)
+        bytes += outbox_definition_bytes(slot->outbox);
+    return bytes;
+}
+
 struct sonde_error *sessions_check_room(const struct sessions *sessions, const struct grant *caller,
                                         uint64_t buffer_bytes)
 {
-    struct usage all = { 0 }, own = { 0 };
+    struct usage all = { .bytes = sessions->pool.used }, own = { 0 };
     const struct session *session;
     LIST_FOREACH(session, &sessions->all, link) {
-        bool is_own = strcmp(session->grant.name, caller->name) == 0;
-        all = (struct usage){ all.sessions + 1, all.bytes + session->buffer_bytes };
-        own = (struct usage){ own.sessions + is_own, own.bytes + (is_own ? session->buffer_bytes : 0) };
+        all.sessions++;
+        if (strcmp(session->grant.name, caller->name) == 0)
+            own = (struct usage){ own.sessions + 1, own.bytes + bytes_of_session(session) };
     }
     struct usage limit = { sessions->settings->max_sessions, sessions->settings->max_buffer_memory };
     struct usage share = { grant_share(caller, limit.sessions), grant_share(caller, limit.bytes) };

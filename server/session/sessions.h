@@ -17,6 +17,7 @@ struct sessions {
 
     LIST_HEAD(, session) all;
     uint32_t last_id;
+    struct pool pool;
 };
 
 // Another client's session is refused as such.
@@ -26,6 +27,6 @@ struct sonde_error *sessions_find(const struct sessions *sessions, const struct 
 // The session that this client has created with this token, or NULL.
 struct session *sessions_find_by_token(const struct sessions *sessions, const struct grant *caller, uint64_t token);
 
-// Whether one more session with rings of that size is within the limits.
+// Whether one more session with rings of that size is within the limits, beside the others' rings and definitions.
 struct sonde_error *sessions_check_room(const struct sessions *sessions, const struct grant *caller,
                                         uint64_t buffer_bytes);

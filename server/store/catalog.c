@@ -88,9 +88,17 @@ static struct sonde_error *query(struct catalog *catalog, const char *sql, const
     return !err && out && out->failed ? sonde_error_no_memory() : err;
 }
 
+// No column of ours is NULL, so that means that memory has run out.
+static const char *text_of(sqlite3_stmt *row, int column, struct buf *out)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    out->failed |= !text;
+    return text ? text : "";
+}
+
 static struct sonde_error *read_value(struct catalog *catalog, sqlite3_stmt *row, struct buf *out)
 {
-    buf_printf(out, "%s", (const char *)sqlite3_column_text(row, 0));
+    buf_printf(out, "%s", text_of(row, 0, out));
     return NULL;
 }
 
@@ -102,6 +110,11 @@ static struct sonde_error *end_transaction(struct catalog *catalog, struct sonde
     if (err)
         sqlite3_exec(catalog->db, "ROLLBACK", NULL, NULL, NULL);
     return err;
+}
+
+bool catalog_is_stuck(const struct catalog *catalog)
+{
+    return !sqlite3_get_autocommit(catalog->db);
 }
 
 static struct sonde_error *migrate(struct catalog *catalog, const char *path)
@@ -200,7 +213,7 @@ static void put_columns(sqlite3_stmt *row, struct buf *out)
         if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
             pb_put_int(out, (uint32_t)column + 1, sqlite3_column_int64(row, column));
         else
-            pb_put_string(out, (uint32_t)column + 1, (const char *)sqlite3_column_text(row, column));
+            pb_put_string(out, (uint32_t)column + 1, text_of(row, column, out));
     }
 }
 
@@ -214,7 +227,7 @@ static struct sonde_error *put_row(sqlite3_stmt *row, uint32_t field, struct buf
 
 static struct sonde_error *read_source(struct catalog *catalog, sqlite3_stmt *row, struct buf *out)
 {
-    pb_put_string(out, SOURCES_FIELD, (const char *)sqlite3_column_text(row, 0));
+    pb_put_string(out, SOURCES_FIELD, text_of(row, 0, out));
     return NULL;
 }
 
@@ -227,7 +240,7 @@ static struct sonde_error *read_recording(struct catalog *catalog, sqlite3_stmt 
 {
     size_t begin = pb_begin(out, ITEM_FIELD);
     put_columns(row, out);
-    const struct parameter *name = PARAMETERS(TEXT((const char *)sqlite3_column_text(row, 0)));
+    const struct parameter *name = PARAMETERS(TEXT(text_of(row, 0, out)));
     TRY(query(catalog, "SELECT plugin FROM source WHERE recording = ? ORDER BY rowid", name, read_source, out));
     TRY(query(catalog, "SELECT key, value FROM label WHERE recording = ? ORDER BY rowid", name, read_label, out));
     pb_end(out, begin);

@@ -14,6 +14,9 @@ struct sonde_error *catalog_open(const char *dir, struct catalog **ret);
 void catalog_destroy(struct catalog *catalog);
 DEFINE_AUTO(catalog)
 
+// A change failed, and so did its rollback. Only closing it helps.
+bool catalog_is_stuck(const struct catalog *catalog);
+
 // Renames a damaged catalog, which must not be open, and gives its new name. Free that.
 struct sonde_error *catalog_set_aside(const char *dir, char **ret);
 

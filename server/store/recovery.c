@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/log.h"
+#include "common/shortage.h"
 #include "proto/message.h"
 #include "server/store/folder.h"
 #include "server/store/repair.h"
@@ -27,6 +28,8 @@ static struct sonde_error *enter(const struct recovery *recovery, const char *na
     }
     SCOPED(trace_facts) facts = { 0 };
     AUTO(sonde_error) unreadable = examine(recovery, name, &files->items[files->count - 1], false, &facts);
+    if (error_is_shortage(unreadable))
+        return TAKE(unreadable);
 
     Pb__RecordingInfo info = known ? *known : (Pb__RecordingInfo)PB__RECORDING_INFO__INIT;
     info.name = (char *)name;
@@ -72,7 +75,7 @@ static struct sonde_error *visit_folder(void *context, const char *name)
     AUTO(sonde_error) not_ours = recording_name_check(name);
     if (not_ours || recovery->is_active(recovery->context, name) ||
         (not_ours = folder_list(recovery->recordings_fd, name, &files)))
-        return NULL;
+        return error_is_shortage(not_ours) ? TAKE(not_ours) : NULL;
     folder_remove_leftovers(recovery->recordings_fd, name);
     if (!files.count) {
         // It was created and never started. Only an empty folder goes.

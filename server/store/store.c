@@ -7,6 +7,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "common/shortage.h"
 #include "common/text.h"
 #include "common/thread.h"
 #include "common/units.h"
@@ -150,11 +151,27 @@ static void settle_space(struct store *store, const char *name, uint64_t added, 
     store->at_rest += added - MIN(freed, store->at_rest + added);
 }
 
-static uint64_t size_on_disk_locked(const struct store *store, const char *name)
+// A folder that is gone has no files. One that cannot be read just now is an error.
+static struct sonde_error *list_files_locked(const struct store *store, const char *name, struct folder_files *files)
+{
+    AUTO(sonde_error) err = folder_list(store->recordings_fd, name, files);
+    return error_is_shortage(err) ? TAKE(err) : NULL;
+}
+
+static struct sonde_error *size_on_disk_locked(const struct store *store, const char *name, uint64_t *ret)
 {
     SCOPED(folder_files) files = { 0 };
-    sonde_error_destroy(folder_list(store->recordings_fd, name, &files));
-    return folder_files_size(&files);
+    TRY(list_files_locked(store, name, &files));
+    *ret = folder_files_size(&files);
+    return NULL;
+}
+
+// After a change that has failed halfway, the next call recovers the catalog and the quota from the files.
+static struct sonde_error *distrust_after_locked(struct store *store, struct sonde_error *err)
+{
+    if (err)
+        catalog_destroy(TAKE(store->catalog));
+    return err;
 }
 
 // Opening.
@@ -222,6 +239,8 @@ static struct sonde_error *rebuild_if_damaged_locked(struct store *store, struct
 static struct sonde_error *ready_locked(struct store *store)
 {
     TRY(claim_locked(store));
+    if (store->catalog && catalog_is_stuck(store->catalog))
+        catalog_destroy(TAKE(store->catalog));
     return store->catalog ? NULL : rebuild_if_damaged_locked(store, open_catalog_locked(store));
 }
 
@@ -258,6 +277,15 @@ static struct sonde_error *check_room_locked(struct store *store)
     return NULL;
 }
 
+static struct sonde_error *open_new_locked(struct store *store, const struct recording_name *name, int *dir_fd)
+{
+    fsync(store->recordings_fd);
+    if ((*dir_fd = folder_open(store->recordings_fd, name->text)) < 0)
+        return sonde_error_errno("open the recording %s", name->text);
+    HOLD(&store->space_lock);
+    return vec_push(&store->active, (struct active){ *name }) ? NULL : sonde_error_no_memory();
+}
+
 struct sonde_error *store_begin(struct store *store, const char *wanted, bool exact, struct recording_name *name,
                                 int *dir_fd)
 {
@@ -274,13 +302,10 @@ struct sonde_error *store_begin(struct store *store, const char *wanted, bool ex
                                       wanted);
         *name = recording_name_numbered(wanted, number);
     }
-    fsync(store->recordings_fd);
-    if ((*dir_fd = folder_open(store->recordings_fd, name->text)) < 0)
-        return sonde_error_errno("open the recording %s", name->text);
-    pthread_mutex_lock(&store->space_lock);
-    bool added = vec_push(&store->active, (struct active){ *name });
-    pthread_mutex_unlock(&store->space_lock);
-    return added ? NULL : sonde_error_no_memory();
+    struct sonde_error *err = open_new_locked(store, name, dir_fd);
+    if (err)
+        unlinkat(store->recordings_fd, name->text, AT_REMOVEDIR);
+    return err;
 }
 
 struct sonde_error *store_update(struct store *store, const Pb__RecordingInfo *info)
@@ -289,18 +314,18 @@ struct sonde_error *store_update(struct store *store, const Pb__RecordingInfo *i
     struct sonde_error *err = WITH_CATALOG(store, catalog_put(store->catalog, info));
     if (info->state == PB__RECORDING_INFO__STATE__RECORDING)
         return err;
-    settle_space(store, info->name, size_on_disk_locked(store, info->name), 0);
-    // The files know how it ended, so the next call can recover that.
-    if (err)
-        catalog_destroy(TAKE(store->catalog));
-    return err;
+    uint64_t size = 0;
+    if (!err)
+        err = size_on_disk_locked(store, info->name, &size);
+    settle_space(store, info->name, size, 0);
+    return distrust_after_locked(store, err);
 }
 
 void store_abandon(struct store *store, const char *name)
 {
     HOLD(&store->lock);
-    log_and_drop(folder_remove(store->recordings_fd, name));
-    log_and_drop(WITH_CATALOG(store, catalog_remove(store->catalog, name)));
+    struct sonde_error *err = folder_remove(store->recordings_fd, name);
+    log_and_drop(distrust_after_locked(store, err ? err : WITH_CATALOG(store, catalog_remove(store->catalog, name))));
     settle_space(store, name, 0, 0);
 }
 
@@ -341,14 +366,14 @@ static struct sonde_error *find_locked(struct store *store, const struct grant *
                                       : sonde_error_hint(err, "'sonde sessions' lists them");
 }
 
-static void put_with_files_locked(struct store *store, const Pb__RecordingInfo *info, struct buf *out)
+static struct sonde_error *put_with_files_locked(struct store *store, const Pb__RecordingInfo *info, struct buf *out)
 {
     enum {
         RECORDINGS_FIELD = 1,
         FILES_FIELD = 9
     };
     SCOPED(folder_files) files = { 0 };
-    sonde_error_destroy(folder_list(store->recordings_fd, info->name, &files));
+    TRY(list_files_locked(store, info->name, &files));
     size_t begin = pb_begin(out, RECORDINGS_FIELD);
     message_pack(&info->base, out);
     for (size_t i = 0; i < files.count; i++) {
@@ -359,6 +384,7 @@ static void put_with_files_locked(struct store *store, const Pb__RecordingInfo *
         message_put(out, FILES_FIELD, &file.base);
     }
     pb_end(out, begin);
+    return NULL;
 }
 
 struct sonde_error *store_list(struct store *store, const struct grant *caller, const char *name,
@@ -370,7 +396,7 @@ struct sonde_error *store_list(struct store *store, const struct grant *caller, 
               : WITH_CATALOG(store, catalog_list(store->catalog, NULL, visible_owner(caller), &rows)));
     SCOPED(buf) encoded = { 0 };
     for (size_t i = 0; i < rows->n_recordings; i++)
-        put_with_files_locked(store, rows->recordings[i], &encoded);
+        TRY(put_with_files_locked(store, rows->recordings[i], &encoded));
     if (encoded.failed)
         return sonde_error_no_memory();
     TRY(message_unpack(&pb__list_recordings_response__descriptor, buf_bytes(&encoded), ret));
@@ -413,8 +439,9 @@ struct sonde_error *store_remove(struct store *store, const struct grant *caller
     if (is_active(store, name))
         return still_recording(name);
     // The files go first, which also makes room for the catalog on a full disk.
-    uint64_t before = size_on_disk_locked(store, name);
-    struct sonde_error *err = folder_remove(store->recordings_fd, name);
-    settle_space(store, name, size_on_disk_locked(store, name), before);
-    return err ? err : WITH_CATALOG(store, catalog_remove(store->catalog, name));
+    uint64_t size = 0;
+    TRY(size_on_disk_locked(store, name, &size));
+    TRY(distrust_after_locked(store, folder_remove(store->recordings_fd, name)));
+    settle_space(store, name, 0, size);
+    return distrust_after_locked(store, WITH_CATALOG(store, catalog_remove(store->catalog, name)));
 }

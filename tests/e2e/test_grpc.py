@@ -1,6 +1,7 @@
 """What only the gRPC door has. Tests marked both_doors cover what it shares with the frames."""
 import contextlib
 import socket
+import sqlite3
 import struct
 import subprocess
 
@@ -9,6 +10,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from harness import (SANITIZER, SONDED, Closed, Session, Status, htrace, http2, numbered, pb, plugin, records_of,
                      refused, wait_until)
+from harness.detached import Device
 from harness.grpc_client import SERVICE, GrpcConnection, as_rpc_error, grpc
 from harness.http2 import Http2, frame, message
 from harness.numbered import has_reached, numbers, source
@@ -285,3 +287,18 @@ def test_the_plain_port_attaches_only_if_the_config_says_so(start_server, root, 
         with open(f"/proc/{target.pid}/maps") as maps:
             assert ("libsonde-heap" in maps.read()) == (attach == "true")
         finish(target)
+
+
+def test_a_list_over_4_mib_is_refused_with_a_way_out(server):
+    device = Device(server)
+    for name in ("one", "two"):
+        device.record_numbers(name, "--label", "filler=x")
+        device.run("stop", name)
+    # It takes thousands of recordings to get there by calls.
+    with contextlib.closing(sqlite3.connect(server.state / "catalog.sqlite", isolation_level=None)) as catalog:
+        catalog.execute("UPDATE label SET value = ?", ["x" * (2 << 20)])
+    connection = server.connect()
+    with refused("RESOURCE_EXHAUSTED", "gRPC clients take 4 MiB", "by name"):
+        connection.call("ListRecordings")
+    assert len(connection.call("ListRecordings", name="one").recordings[0].labels[0].value) == 2 << 20
+    assert len(server.connect_unix().call("ListRecordings").recordings) == 2

@@ -86,6 +86,31 @@ def test_an_abandoned_plugin_may_wake_after_its_session_is_gone(start_server):
     assert "abandoned faulty-plugin" in server.log and session.connection.call("GetCapabilities").capabilities
 
 
+def test_a_plugin_that_keeps_hanging_is_no_longer_started(start_server):
+    server = start_server(config='timeouts { stop: "1ms" }')
+    connection = server.connect()
+    for _ in range(32):
+        Session(connection, faulty(hang="stop")).destroy()
+    with refused("RESOURCE_EXHAUSTED", FAULTY, "32 of its threads hang", "restart sonded"):
+        Session(connection, faulty())
+    session = Session(connection, source(), faulty(optional=True))
+    session.start()
+    trace = htrace.Trace(session.collect(until=has_reached(1)))
+    assert trace.header.sources == [NAME] and "threads hang" in journal(trace, "NOTE")[0]
+
+
+def test_abandoned_threads_that_return_no_longer_count(start_server):
+    server = start_server(config='timeouts { stop: "1ms" }')
+    connection = server.connect()
+    connection.call("ListRecordings")
+    threads = server.proc_status("Threads")
+    for _ in range(2):
+        for _ in range(20):
+            Session(connection, faulty(hang="stop", hang_ms=50)).destroy()
+        wait_until(lambda: server.proc_status("Threads") <= threads, "the threads to end")
+    assert server.log.count("abandoned faulty-plugin") > 0
+
+
 def test_a_slow_plugin_skips_its_own_turns_only(server):
     stamps = [record.boottime for record in run_beside_numbers(server, faulty(slow_ms=30)).named(FAULTY)]
     assert stamps and all(later - earlier >= 30e6 for earlier, later in zip(stamps, stamps[1:]))
@@ -102,6 +127,27 @@ def test_the_store_of_definitions_is_bounded(server):
     trace = htrace.Trace(session.collect())
     assert journal(trace, "SOURCE_FAILED") == ["the store of definitions is full"]
     assert trace.accounts[FAULTY].definition == 4
+
+
+def test_definitions_count_towards_the_buffer_memory(start_server):
+    connection = start_server(config='limits { buffer_memory: "6M" }').connect()
+    hoarder = Session(connection, faulty(hoard=1 << 20), pages=1)
+    Session(connection, source(), pages=1024).destroy()
+    hoarder.start()
+    hoarder.collect()
+    with refused("RESOURCE_EXHAUSTED", "need 4.00 MiB", "has 2.00 MiB left"):
+        Session(connection, source(), pages=1024)
+    hoarder.destroy()
+    Session(connection, source(), pages=1536)
+
+
+@pytest.mark.parametrize("limit, generations", [("8M", range(7, 10)), ("64M", [0])])
+def test_at_the_limit_of_the_buffer_memory_sources_renew_early_and_run_on(start_server, limit, generations):
+    server = start_server(config=f'limits {{ buffer_memory: "{limit}" }}')
+    session = Session(server.connect(), source(rate=0, count=2000, names=0, name_size=1000), pages=2048)
+    session.start()
+    trace = htrace.Trace(session.collect(until=has_reached(2000))).check_whole()
+    assert numbers(trace.records, names=0)[-1] == 2000 and trace.named(NAME)[-1].generation in generations
 
 
 def startup_error(folder):

@@ -152,6 +152,20 @@ def test_update_configs_replaces_a_config_before_the_first_start(server):
     assert trace.named("numbers-plugin_config")[0].data == update.config_data
 
 
+def test_an_opening_over_3_mib_is_refused_and_the_records_can_still_be_fetched(server):
+    names = ["cpu-plugin", "diskio-plugin", "memory-plugin", "process-plugin"]
+    session = Session(server.connect(), *map(plugin, names))
+    filler = pb.FetchDataResponse(opening=[{"data": bytes(900_000)}]).SerializeToString()  # A field that they ignore.
+    for name in names:  # One at a time, because a request has at most 1 MiB.
+        session.start(update_configs=[plugin(name, filler)])
+        session.stop()
+    with refused("RESOURCE_EXHAUSTED", "too large", "skip_opening"):
+        list(session.fetch())
+    responses = list(session.fetch(skip_opening=True))
+    assert not any(response.opening for response in responses)
+    assert "process-plugin" in {record.name for response in responses for record in records_of(response)}
+
+
 def test_a_repeated_create_with_a_token_gives_the_same_session(server):
     request = {"session_config": {"session_mode": "ONLINE"}, "plugin_configs": [source()]}
     ids = [server.connect().call("CreateSession", token=token, **request).session_id for token in (7, 7, 8)]
