@@ -13,6 +13,8 @@ unwind_lib = static_library(
   'unwind.c',
   include_directories: root_include,
   pic: true,
+  # On ARM the protector's secret lies in glibc's loader, which a program on musl lacks.
+  c_args: host_machine.cpu_family() == 'x86_64' ? [] : ['-fno-stack-protector'],
   # It reads other functions' frames, and goes into programs that have no sanitizer's runtime.
   override_options: ['b_sanitize=none'],
 )
