@@ -54,8 +54,8 @@ subdir('plugins')
 subdir('server')
 if get_option('host_tools')
   subdir('client')
-  subdir('deploy/demo')
 endif
+subdir('deploy')
 if get_option('tests').allowed()
   subdir('tests')
 endif

@@ -14,6 +14,7 @@ server_lib = static_library(
   'net/frames.c',
   'net/listener.c',
   'net/trust.c',
+  'notify.c',
   'plugin/host.c',
   'plugin/log_files.c',
   'plugin/registry.c',

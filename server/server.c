@@ -9,6 +9,7 @@
 #include "proto/message.h"
 #include "server/device.h"
 #include "server/grpc/door.h"
+#include "server/notify.h"
 
 // Beyond the plugins' time to stop: for commands to end, and for readers to take what is queued.
 #define DRAIN_TIME (15 * NS_PER_S)
@@ -243,5 +244,6 @@ void server_destroy(struct server *server)
 void server_run(struct server *server)
 {
     log_info("ready");
+    notify_ready();
     event_base_dispatch(server->base);
 }
