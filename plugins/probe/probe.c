@@ -68,8 +68,6 @@ static const char *obstacle_of(const struct binary *binary, const struct elf_def
         return "it only chooses an implementation; probe that one by its name in the debug file";
     if (elf_section_named(binary->elf, ".gopclntab", &header))
         return "Go moves its stacks, and would crash";
-    if (elf_file_unwind_tables(binary->file)->arch == STACK_ARCH_ARM && function->address & 1)
-        return "the kernel cannot probe Thumb code";
     return NULL;
 }
 
@@ -128,6 +126,11 @@ static struct sonde_error *place(struct search *search, struct match *match)
     if ((function->type != STT_FUNC && function->type != STT_GNU_IFUNC) || function->address < binary->code_start ||
         function->address >= binary->code_end)
         return NULL;
+    // The kernel probes no Thumb code, and returns from a probed function to a Thumb caller in the wrong mode.
+    if (elf_file_unwind_tables(binary->file)->arch == STACK_ARCH_ARM)
+        return sonde_error_create(SONDE_FAILED_PRECONDITION,
+                                  "%s cannot be probed: uprobes crash 32-bit ARM programs; use --calls",
+                                  function->name);
     const char *obstacle = obstacle_of(binary, function);
     if (obstacle && !strpbrk(elf_skip_library(request), "*?["))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s cannot be probed: %s", function->name, obstacle);

@@ -149,9 +149,10 @@ static uint32_t depth_after_stray_exit(struct agent_writer *writer, struct call_
     return thread->depth; // It was called before the session began.
 }
 
+// Neither end counts: a stack that was made with alloca() lies exactly between two stack pointers of its maker.
 static bool is_on(const stack_t *stack, uintptr_t pointer)
 {
-    return pointer - 1 - (uintptr_t)stack->ss_sp < stack->ss_size;
+    return pointer > (uintptr_t)stack->ss_sp && pointer - (uintptr_t)stack->ss_sp < stack->ss_size;
 }
 
 static uint32_t depth_after_unwinding(struct call_thread *thread, struct hook_event event)
