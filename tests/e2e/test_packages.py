@@ -39,7 +39,8 @@ def shell(tmp_path_factory):
             return run("nsenter", f"--target={machine.pid}", "--mount", "--net", "--wd", "bash", "-ec", script,
                        env={"PATH": "/usr/sbin:/usr/bin", "HOME": str(folder)})
 
-        shell(f"test ! -e {ROOT}/meson.build; dpkg --no-triggers --install *.deb; ldconfig; cc -g -pthread demo.c -o demo")
+        shell(f"test ! -e {ROOT}/meson.build; dpkg --no-triggers --install *.deb; ldconfig")
+        shell("cc -g -pthread demo.c -o demo")
         yield shell
 
 
