@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -34,6 +35,7 @@ static const struct needed_call {
     CALL(mmap, 0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, 3),
     CALL(mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, 3),
     CALL(mprotect, 0, 4096, PROT_READ | PROT_WRITE),
+    CALL(futex, 0, FUTEX_WAKE_OP_PRIVATE),
     CALL(munmap, 0),
     CALL(madvise, 0),
     CALL(getpid, 0),

@@ -5,8 +5,10 @@
 
 #include <errno.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "plugins/agent/runtime/agent.h"
 #include "plugins/heap/preload/hooks.h"
@@ -95,12 +97,22 @@ static int protection_of(const struct dl_phdr_info *info, uintptr_t address, uin
     return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
 }
 
+// Has the kernel OR it with 0. The headers do not tell: on arm64, musl leaves its own RELRO open and allocates from it.
+static bool is_writable(void *word)
+{
+    uint32_t unused = 0;
+    int saved_errno = errno;
+    long result = syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, FUTEX_OP(FUTEX_OP_OR, 0, 0, 0));
+    errno = saved_errno;
+    return result >= 0;
+}
+
 // Other threads read the word meanwhile, and may use either value.
 static void replace_word(const struct module *module, uint64_t *word, uint64_t old, uint64_t new)
 {
     uintptr_t page_size = (uintptr_t)getpagesize();
     void *page = (void *)((uintptr_t)word & -page_size);
-    int protection = protection_of(module->info, (uintptr_t)word, page_size);
+    int protection = is_writable(word) ? PROT_WRITE : protection_of(module->info, (uintptr_t)word, page_size);
     if (!(protection & PROT_WRITE) && mprotect(page, page_size, protection | PROT_WRITE) != 0) {
         sonde_heap_redirect_result = errno;
         return;
