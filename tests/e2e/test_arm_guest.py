@@ -254,7 +254,7 @@ def test_polled_sources_see_the_device(device):
     assert query(trace, "SELECT max(cpu_time) > 0, max(rss_kb) > 0 FROM live_process "
                         "WHERE process_name LIKE '%split%'") == [[1, 1]]
     assert query(trace, "SELECT count(*) FROM source WHERE name LIKE '%-plugin' AND delivered AND NOT lost") == [[5]]
-    assert len(report("summary", trace)["cpus"]) == 2
+    assert {"arm64": "aarch64", "armhf": "armv7l"}[device.arch] in sonde("info", trace).stdout
 
 
 def test_a_killed_server_comes_back_with_its_recordings(device):

@@ -91,5 +91,5 @@ class Guest:
 
     def write(self, path, data):
         name = shlex.quote(str(path))
-        self.run(f"mkdir -p $(dirname {name}) && head -c {len(data)} >{name} && chmod 755 {name}", data)
+        self.run(f"mkdir -p $(dirname {name}) && rm -f {name} && head -c {len(data)} >{name} && chmod 755 {name}", data)
         return path
