@@ -67,6 +67,7 @@ class Device(Guest):
             flags += ("-nostdinc", f"-isystem{self.sysroot}/usr/include/{libraries.name}", f"-B{libraries}",
                       "-iwithprefix", "include", f"-idirafter/usr/{triplet}/include", "-static-libgcc",
                       f"-Wl,--dynamic-linker=/lib/{loader.name}", "-Dclosefrom=close")
+            flags += ("-mno-outline-atomics",) if self.arch == "arm64" else ()
         run(f"{triplet}-{'g++' if source.suffix == '.cc' else 'gcc'}", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source,
             "-o", program, *flags, "-lm")
         return self.write(f"/tmp/{program.name}", program.read_bytes())
