@@ -52,8 +52,7 @@ struct serial serial_from_bytes(struct bytes number)
     return serial;
 }
 
-// Also takes what other tools print: capitals, "0x" in front and colons between bytes.
-static bool serial_parse(const char *text, size_t size, struct serial *serial)
+bool serial_parse(const char *text, size_t size, struct serial *serial)
 {
     *serial = (struct serial){ 0 };
     for (size_t i = size > 2 && strncasecmp(text, "0x", 2) == 0 ? 2 : 0; i < size; i++) {
@@ -87,6 +86,21 @@ static struct sonde_error *revocations_parse(const char *path, char *text, struc
     return NULL;
 }
 
+static int compare_serials(const void *left, const void *right)
+{
+    return strcmp(((const struct serial *)left)->hex, ((const struct serial *)right)->hex);
+}
+
+void revocations_sort(struct revocations *list)
+{
+    vec_sort(list, compare_serials);
+    size_t kept = 0;
+    VEC_EACH(serial, list)
+        if (!kept || compare_serials(serial, &list->items[kept - 1]) != 0)
+            list->items[kept++] = *serial;
+    list->count = kept;
+}
+
 struct sonde_error *revocations_load(const char *dir, struct revocations *list)
 {
     char path[PATH_MAX];
@@ -104,6 +118,7 @@ struct sonde_error *revocations_load(const char *dir, struct revocations *list)
             return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is not plain text; save it as UTF-8", path);
         TRY(revocations_parse(path, (char *)text.data, &loaded));
     }
+    revocations_sort(&loaded);
     revocations_deinit(list);
     *list = loaded;
     loaded.items = NULL;
@@ -112,9 +127,5 @@ struct sonde_error *revocations_load(const char *dir, struct revocations *list)
 
 bool revocations_contain(const struct revocations *list, const struct serial *serial)
 {
-    VEC_EACH(revoked, list) {
-        if (strcmp(revoked->hex, serial->hex) == 0)
-            return true;
-    }
-    return false;
+    return list->count && bsearch(serial, list->items, list->count, sizeof *serial, compare_serials);
 }

@@ -31,7 +31,13 @@ struct serial {
 
 struct serial serial_from_bytes(struct bytes number);
 
+// Also takes what other tools print: capitals, "0x" in front and colons between bytes.
+bool serial_parse(const char *text, size_t size, struct serial *serial);
+
 VEC_TYPE(revocations, struct serial)
+
+// After adding to a list: puts it in the order that the search needs, with each serial once.
+void revocations_sort(struct revocations *list);
 
 // Reads CERTS_REVOKED_FILE in `dir`; without that file the list is empty. On an error `list` is unchanged.
 struct sonde_error *revocations_load(const char *dir, struct revocations *list);

@@ -7,6 +7,7 @@ schemas = [
   'hidump',
   'hilog',
   'hisysevent',
+  'leases',
   'memory',
   'native_hook',
   'network',

@@ -13,7 +13,8 @@ enum {
 
 // A plain value, so that sessions and plugin threads can keep their own copy.
 struct grant {
-    char name[264]; // A certificate's name, or "uid:N" on the Unix socket. It owns sessions and recordings.
+    char name[264];       // A certificate's name, or "uid:N" on the Unix socket. It owns sessions and recordings.
+    struct serial serial; // Of its certificate, or empty.
     enum role role;
     bool local;     // On the Unix socket.
     bool guest;     // A local user whom nothing vouches for: it gets a share of the limits, and cannot launch.

@@ -91,6 +91,10 @@ static void on_revocations(void *argument)
 {
     struct server *server = argument;
     connections_drop_revoked(&server->connections, server->trust);
+    struct session *session;
+    LIST_FOREACH(session, &server->sessions.all, link)
+        if (trust_is_revoked(server->trust, &session->grant.serial))
+            session_doom(session, "its client's certificate was revoked", true);
 }
 
 static struct sonde_error *listen_at(struct server *server, const char *where, bool tcp)
@@ -136,7 +140,7 @@ static struct sonde_error *open_doors(struct server *server)
     if (settings->stdio)
         return connection_serve_stdio(server);
     if (settings->listen.count)
-        TRY(trust_create(server->base, settings->certs, on_revocations, server, &server->trust));
+        TRY(trust_create(server->base, settings->certs, server->state_dir, on_revocations, server, &server->trust));
     VEC_EACH(address, &settings->listen)
         TRY(listen_at(server, *address, true));
     bool plain_grpc = settings->plain_grpc_port >= 0;
@@ -163,6 +167,8 @@ static struct sonde_error *open_store(struct server *server)
     const struct settings *settings = server->settings;
     TRY(store_create(settings->state, settings->state_quota, &server->store));
     TRY(worker_create(server->base, &server->worker));
+    TRY(leases_create(server->base, server->worker, (struct lease_place){ server->state_dir, server->device->boot_id },
+                      &server->leases));
     if (settings->stdio)
         return NULL;
     // Streaming works without the usual folder, but one that was named must be usable.
@@ -194,6 +200,8 @@ struct sonde_error *server_create(const struct settings *settings, struct server
         !(server->departure = event_new(server->base, -1, 0, on_departure, server)) ||
         !(server->last_call = evtimer_new(server->base, on_last_call, server)))
         return sonde_error_errno("create the event loop");
+    if (!(server->state_dir = settings->state ? strdup(settings->state) : store_usual_dir()))
+        return sonde_error_no_memory();
     TRY(policy_create(settings, &server->policy));
     TRY(registry_init(&server->registry, settings->plugin_dir));
     registry_recover(&server->registry, settings->root);
@@ -226,8 +234,10 @@ void server_destroy(struct server *server)
     while (!LIST_EMPTY(&server->sessions.all))
         session_destroy(LIST_FIRST(&server->sessions.all));
     worker_destroy(server->worker);
+    leases_destroy(server->leases);
     store_destroy(server->store);
     trust_destroy(server->trust);
+    free(server->state_dir);
     VEC_EACH(event, &server->signals)
         event_destroy(*event);
     vec_deinit(&server->signals);

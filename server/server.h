@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/frame.h"
+#include "server/lease/leases.h"
 #include "server/net/connection.h"
 #include "server/net/listener.h"
 #include "server/net/trust.h"
@@ -14,6 +15,8 @@ struct server {
     struct registry registry;
     Pb__DeviceDescription *device;
     struct trust *trust; // NULL without TCP.
+    char *state_dir;
+    struct leases *leases;
     struct store *store;
     struct worker *worker;
     struct job recovery;

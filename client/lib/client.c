@@ -11,6 +11,7 @@
 #include "common/units.h"
 #include "proto/frame.h"
 #include "proto/link.h"
+#include "proto/pb.h"
 
 #define DEFAULT_SILENCE_LIMIT (10 * NS_PER_S)
 
@@ -21,7 +22,8 @@ enum {
 };
 
 enum {
-    HELLO_CALL_ID = 1
+    HELLO_CALL_ID = 1,
+    LEASE_FIELD = 1010 // Of CreateSessionRequest.
 };
 
 struct open_call {
@@ -42,6 +44,7 @@ struct sonde_client {
     Pb__HelloRequest greeting;
     Pb__HelloResponse *hello;
     uint64_t silence_limit;
+    char *lease;
     struct frame_codec codec;
 
     struct dial *dial;
@@ -300,6 +303,9 @@ struct sonde_error *sonde_client_create(struct event_base *base, const struct so
     };
     if (!client->dial_now || !client->tick || (options.plugin_dir && !client->private.plugin_dir))
         return sonde_error_no_memory();
+    const char *lease = options.lease ? options.lease : getenv("SONDE_LEASE");
+    if (lease && !(client->lease = strdup(lease)))
+        return sonde_error_no_memory();
     AUTO_FREE char *listed_certs = NULL;
     TRY(device_resolve(options.device, &client->device, &listed_certs));
     enum sonde_transport transport = client->device.transport;
@@ -325,6 +331,7 @@ void sonde_client_destroy(struct sonde_client *client)
     frame_codec_deinit(&client->codec);
     message_destroy(client->hello);
     tls_context_destroy(client->tls);
+    free(client->lease);
     free(client->private.plugin_dir);
     event_base_destroy(client->own_base);
     free(client);
@@ -337,6 +344,9 @@ struct sonde_error *sonde_client_call(struct sonde_client *client, const char *m
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "the %s request has %s, and the limit is %s", method,
                                   units_size(request.size).text, units_size(FRAME_MAX_REQUEST).text);
     SCOPED(buf) body = { 0 };
+    // In front, so that a request's own token counts.
+    if (client->lease && strcmp(method, "CreateSession") == 0)
+        pb_put_string(&body, LEASE_FIELD, client->lease);
     buf_append(&body, request.data, request.size);
     size_t method_size = strlen(method) + 1;
     struct open_call *call = body.failed ? NULL : malloc(sizeof *call + method_size);

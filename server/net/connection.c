@@ -39,8 +39,7 @@ void connection_refuse(struct connection *connection, struct sonde_error *err)
 
 static struct sonde_error *check_not_revoked(const struct connection *connection, const struct trust *trust)
 {
-    const struct tls *tls = link_tls(connection->link);
-    if (!tls || !trust_is_revoked(trust, (struct bytes){ tls_peer(tls)->serial, tls_peer(tls)->serial_size }))
+    if (!link_tls(connection->link) || !trust_is_revoked(trust, &connection->grant.serial))
         return NULL;
     return sonde_error_create(SONDE_UNAUTHENTICATED,
                               "the certificate of '%s' has been revoked; issue a new one with 'sonde certs client'",
@@ -51,8 +50,11 @@ static struct sonde_error *admit(struct connection *connection)
 {
     const struct server *server = connection->server;
     const struct tls *tls = link_tls(connection->link);
-    if (tls)
-        TRY(policy_grant_certificate(server->policy, tls_peer(tls)->name, tls_peer(tls)->role, &connection->grant));
+    if (tls) {
+        const struct tls_peer *peer = tls_peer(tls);
+        TRY(policy_grant_certificate(server->policy, peer->name, peer->role, &connection->grant));
+        connection->grant.serial = serial_from_bytes((struct bytes){ peer->serial, peer->serial_size });
+    }
     // The list may have changed between the two halves of the handshake.
     TRY(check_not_revoked(connection, server->trust));
     uint64_t all = 0, own = 0, limit = server->settings->max_connections;

@@ -2,7 +2,6 @@
 
 #include <sys/inotify.h>
 
-#include "certs/certs.h"
 #include "common/log.h"
 #include "common/loop.h"
 
@@ -10,30 +9,38 @@
 #define POLL_PERIOD (2 * NS_PER_S)
 
 struct trust {
-    const char *dir;
+    const char *dir, *state_dir;
     struct tls_context *tls;
-    struct revocations revoked;
+    struct revocations revoked, sent;
     int inotify_fd;
     struct event *watch;
     void (*changed)(void *context);
     void *context;
 };
 
-bool trust_is_revoked(const struct trust *trust, struct bytes serial)
+bool trust_is_revoked(const struct trust *trust, const struct serial *serial)
 {
-    struct serial text = serial_from_bytes(serial);
-    return revocations_contain(&trust->revoked, &text);
+    return revocations_contain(&trust->revoked, serial) || revocations_contain(&trust->sent, serial);
+}
+
+// A server can stream without a usable state folder, and nothing can have been sent to it then.
+static struct sonde_error *load_sent(struct trust *trust)
+{
+    return access(trust->state_dir, X_OK) == 0 ? revocations_load(trust->state_dir, &trust->sent) : NULL;
 }
 
 void trust_reload(struct trust *trust)
 {
-    log_and_drop(sonde_error_wrap(revocations_load(trust->dir, &trust->revoked), "keeping the last revocation list"));
+    const char *remedy = "keeping the last revocation list";
+    log_and_drop(sonde_error_wrap(revocations_load(trust->dir, &trust->revoked), "%s", remedy));
+    log_and_drop(sonde_error_wrap(load_sent(trust), "%s", remedy));
     trust->changed(trust->context);
 }
 
-static bool check_handshake(void *trust, struct bytes serial)
+static bool check_handshake(void *trust, struct bytes number)
 {
-    return trust_is_revoked(trust, serial);
+    struct serial serial = serial_from_bytes(number);
+    return trust_is_revoked(trust, &serial);
 }
 
 static void on_change(evutil_socket_t fd, short what, void *trust)
@@ -56,13 +63,14 @@ static struct sonde_error *watch_folder(struct trust *trust, struct event_base *
     return trust->watch && event_add(trust->watch, notified ? NULL : &period) == 0 ? NULL : sonde_error_no_memory();
 }
 
-struct sonde_error *trust_create(struct event_base *base, const char *dir, void (*changed)(void *context),
-                                 void *context, struct trust **ret)
+struct sonde_error *trust_create(struct event_base *base, const char *dir, const char *state_dir,
+                                 void (*changed)(void *context), void *context, struct trust **ret)
 {
     AUTO(trust) trust = malloc(sizeof *trust);
     if (!trust)
         return sonde_error_no_memory();
-    *trust = (struct trust){ .dir = dir, .inotify_fd = -1, .changed = changed, .context = context };
+    *trust =
+        (struct trust){ .dir = dir, .state_dir = state_dir, .inotify_fd = -1, .changed = changed, .context = context };
     struct tls_options options = {
         .is_device = true,
         .dir = dir,
@@ -75,6 +83,7 @@ struct sonde_error *trust_create(struct event_base *base, const char *dir, void 
     TRY(tls_context_create(&options, &trust->tls));
     TRY(watch_folder(trust, base));
     TRY(revocations_load(dir, &trust->revoked));
+    TRY(load_sent(trust));
     *ret = TAKE(trust);
     return NULL;
 }
@@ -86,6 +95,7 @@ void trust_destroy(struct trust *trust)
     event_destroy(trust->watch);
     close_fd(&trust->inotify_fd);
     revocations_deinit(&trust->revoked);
+    revocations_deinit(&trust->sent);
     tls_context_destroy(trust->tls);
     free(trust);
 }

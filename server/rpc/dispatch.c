@@ -11,11 +11,13 @@ static const struct method {
     bool is_stream;
 } methods[] = {
     { "AcknowledgeData", &pb__acknowledge_data_request__descriptor, ROLE_OPERATOR, acknowledge_data },
+    { "AcquireLease", &pb__acquire_lease_request__descriptor, ROLE_OPERATOR, acquire_lease },
     { "CreateSession", &pb__create_session_request__descriptor, ROLE_OPERATOR, create_session },
     { "DescribeDevice", &pb__describe_device_request__descriptor, ROLE_VIEWER, describe_device },
     { "DestroySession", &pb__destroy_session_request__descriptor, ROLE_OPERATOR, destroy_session },
     { "FetchData", &pb__fetch_data_request__descriptor, ROLE_OPERATOR, fetch_data, true },
     { "GetCapabilities", &pb__get_capabilities_request__descriptor, ROLE_VIEWER, get_capabilities },
+    { "GetLease", &pb__get_lease_request__descriptor, ROLE_VIEWER, get_lease },
     { "KeepSession", &pb__keep_session_request__descriptor, ROLE_OPERATOR, keep_session },
     { "ListHistory", &pb__list_history_request__descriptor, ROLE_OPERATOR, list_history },
     { "ListRecordings", &pb__list_recordings_request__descriptor, ROLE_VIEWER, list_recordings },
@@ -23,7 +25,9 @@ static const struct method {
     { "PauseSession", &pb__pause_session_request__descriptor, ROLE_OPERATOR, pause_session },
     { "ProbeDevice", &pb__probe_device_request__descriptor, ROLE_VIEWER, probe_device },
     { "ReadRecording", &pb__read_recording_request__descriptor, ROLE_OPERATOR, read_recording, true },
+    { "ReleaseLease", &pb__release_lease_request__descriptor, ROLE_OPERATOR, release_lease },
     { "RemoveRecording", &pb__remove_recording_request__descriptor, ROLE_OPERATOR, remove_recording },
+    { "RevokeClients", &pb__revoke_clients_request__descriptor, ROLE_ADMIN, revoke_clients },
     { "StartSession", &pb__start_session_request__descriptor, ROLE_OPERATOR, start_session },
     { "StopSession", &pb__stop_session_request__descriptor, ROLE_OPERATOR, stop_session },
     { "SubscribeProfilerEvt", &pb__subscribe_profiler_evt_request__descriptor, ROLE_OPERATOR, subscribe_profiler_events,

@@ -13,6 +13,12 @@ method_handler get_capabilities, describe_device;
 // probe.c
 method_handler probe_device;
 
+// lease_methods.c
+method_handler acquire_lease, release_lease, get_lease;
+
+// revoke.c
+method_handler revoke_clients;
+
 // list_sessions.c
 method_handler list_sessions;
 

@@ -158,8 +158,10 @@ struct sonde_error *create_session(struct call *call, const void *argument)
     if (!pending)
         return sonde_error_no_memory();
     struct session *session = sessions_find_by_token(table, call->caller, request->token);
-    if (!session)
+    if (!session) {
+        TRY(leases_admit(call->server->leases, request->lease));
         TRY(session_create(table, call->caller, request, &session));
+    }
     pending_add(pending, session);
     pending_wait(TAKE(pending));
     return NULL;
@@ -174,6 +176,7 @@ struct sonde_error *start_session(struct call *call, const void *argument)
     if (!pending)
         return sonde_error_no_memory();
     if (!request->once || session->goal == SESSION_TO_PREPARE) {
+        TRY(leases_admit(call->server->leases, session->request->lease));
         pending->runs_before = session->runs;
         TRY(session_start(session, request->update_configs, request->n_update_configs));
         session_add_history(session, call->caller, "start");

@@ -4,105 +4,13 @@
 
 #include "proto/htrace.h"
 #include "proto/pb.h"
-#include "server/rpc/methods.h"
+#include "server/rpc/errand.h"
 
 #define PIECE_SIZE (128 * KIB)
 
 enum {
-    MAX_BACKLOG = 1024,
     DATA_FIELD = 1
 };
-
-// A call that the worker is working for. It has copies of all that it needs, because the call may be cancelled.
-struct errand {
-    struct job job;
-    struct server *server;
-    struct call *call; // NULL once it is cancelled.
-    bool with_worker;
-    struct grant caller;
-    ProtobufCMessage *request;
-    // On the worker's thread: fills `response`. A stream sets `more` to be called again when there is room.
-    struct sonde_error *(*work)(struct errand *errand);
-    struct buf response;
-    struct sonde_error *error;
-    bool more;
-
-    int fd; // For ReadRecording.
-    uint64_t offset, end;
-};
-
-static void errand_destroy(struct errand *errand)
-{
-    close_fd(&errand->fd);
-    sonde_error_destroy(errand->error);
-    buf_deinit(&errand->response);
-    message_destroy(errand->request);
-    free(errand);
-}
-
-static void send_to_worker(void *argument)
-{
-    struct errand *errand = argument;
-    if (errand->with_worker || (errand->more && !call_has_room(errand->call)))
-        return;
-    errand->with_worker = true;
-    worker_submit(errand->server->worker, &errand->job);
-}
-
-static void run(struct job *job)
-{
-    struct errand *errand = CONTAINER_OF(job, struct errand, job);
-    buf_clear(&errand->response);
-    errand->error = errand->work(errand);
-}
-
-static void come_back(struct job *job)
-{
-    struct errand *errand = CONTAINER_OF(job, struct errand, job);
-    errand->with_worker = false;
-    if (errand->call && !errand->error && errand->more) {
-        call_send(errand->call, buf_bytes(&errand->response));
-        send_to_worker(errand);
-        return;
-    }
-    if (errand->call && errand->error)
-        call_fail(errand->call, TAKE(errand->error));
-    else if (errand->call)
-        call_reply_encoded(errand->call, &errand->response);
-    errand_destroy(errand);
-}
-
-static void on_cancelled(void *argument)
-{
-    struct errand *errand = argument;
-    errand->call = NULL;
-    if (!errand->with_worker)
-        errand_destroy(errand);
-}
-
-static struct sonde_error *begin(struct call *call, const ProtobufCMessage *request,
-                                 struct sonde_error *(*work)(struct errand *errand))
-{
-    if (worker_backlog(call->server->worker) >= MAX_BACKLOG)
-        return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "the device's disk is not keeping up; try again later");
-    AUTO_FREE struct errand *errand = malloc(sizeof *errand);
-    if (!errand)
-        return sonde_error_no_memory();
-    *errand = (struct errand){
-        .job = { .run = run, .done = come_back },
-        .server = call->server,
-        .call = call,
-        .caller = *call->caller,
-        .work = work,
-        .fd = -1,
-    };
-    TRY(message_copy(request, &errand->request));
-    call->keeper = errand;
-    call->cancelled = on_cancelled;
-    call->room = send_to_worker;
-    send_to_worker(TAKE(errand));
-    return NULL;
-}
 
 static void note(const struct errand *errand, const char *action, const char *subject, const char *detail)
 {
@@ -120,7 +28,7 @@ static struct sonde_error *work_on_list(struct errand *errand)
 
 struct sonde_error *list_recordings(struct call *call, const void *request)
 {
-    return begin(call, request, work_on_list);
+    return errand_begin(call, request, work_on_list, NULL);
 }
 
 static struct sonde_error *work_on_history(struct errand *errand)
@@ -133,7 +41,7 @@ static struct sonde_error *work_on_history(struct errand *errand)
 
 struct sonde_error *list_history(struct call *call, const void *request)
 {
-    return begin(call, request, work_on_history);
+    return errand_begin(call, request, work_on_history, NULL);
 }
 
 static struct sonde_error *work_on_removal(struct errand *errand)
@@ -146,7 +54,7 @@ static struct sonde_error *work_on_removal(struct errand *errand)
 
 struct sonde_error *remove_recording(struct call *call, const void *request)
 {
-    return begin(call, request, work_on_removal);
+    return errand_begin(call, request, work_on_removal, NULL);
 }
 
 static struct sonde_error *open_for_reading(struct errand *errand, const Pb__ReadRecordingRequest *request)
@@ -187,5 +95,5 @@ static struct sonde_error *work_on_piece(struct errand *errand)
 
 struct sonde_error *read_recording(struct call *call, const void *request)
 {
-    return begin(call, request, work_on_piece);
+    return errand_begin(call, request, work_on_piece, NULL);
 }

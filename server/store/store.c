@@ -40,7 +40,7 @@ struct store {
     VEC(struct active) active;
 };
 
-static char *usual_dir(void)
+char *store_usual_dir(void)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     char *dir;
@@ -53,7 +53,7 @@ static char *usual_dir(void)
 
 struct sonde_error *store_create(const char *dir, uint64_t quota, struct store **ret)
 {
-    AUTO_FREE char *path = dir ? strdup(dir) : usual_dir();
+    AUTO_FREE char *path = dir ? strdup(dir) : store_usual_dir();
     struct store *store = path ? malloc(sizeof *store) : NULL;
     if (!store)
         return sonde_error_no_memory();

@@ -3,7 +3,7 @@
 //     STATE/catalog.sqlite
 //     STATE/recordings/NAME/NAME.htrace, or its split parts
 //
-// Any thread may call these. All but the first three touch the disk, and so are not for the loop's thread.
+// Any thread may call these. All but the first four touch the disk, and so are not for the loop's thread.
 #pragma once
 
 #include "proto/recordings.pb-c.h"
@@ -19,6 +19,9 @@ struct store;
 struct sonde_error *store_create(const char *dir, uint64_t quota, struct store **ret);
 void store_destroy(struct store *store);
 uint64_t store_quota(const struct store *store);
+
+// This user's usual place. Free it.
+char *store_usual_dir(void);
 
 // Makes the folder, and locks it against other servers.
 struct sonde_error *store_claim(struct store *store);

@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch):
     """Keeps the user's own devices, certificates and servers out of reach."""
-    for name in ("SONDE_DEVICE", "SONDE_CERTS", "SONDE_INVENTORY"):
+    for name in ("SONDE_DEVICE", "SONDE_CERTS", "SONDE_INVENTORY", "SONDE_CA", "SONDE_LEASE", "SONDE_LEASE_DEVICES"):
         monkeypatch.delenv(name, raising=False)
     with tempfile.TemporaryDirectory(prefix="sonde-xdg-") as folder:
         for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"):

@@ -40,6 +40,7 @@ struct sonde_client_options {
     bool prefer_running;    // In place of a private server, use one that is running on this machine, if any.
     enum sonde_compression compression;
     uint64_t silence_limit; // Nanoseconds without a byte, despite pings, after which a link counts as dead. 10 s.
+    const char *lease;      // The token that CreateSession calls carry. The default is SONDE_LEASE.
 };
 
 // Does not dial yet. `base` must outlive the client. With NULL the client has a loop of its own.

@@ -1,5 +1,6 @@
 """A live session from creation to destruction. It hands over every record once, however often the link breaks."""
 import contextlib
+import os
 import logging
 import random
 import secrets
@@ -102,6 +103,7 @@ class Session:
 
     def _begin(self, link: Link) -> None:
         """Both calls are safe to repeat."""
+        self._request.lease = self._request.lease or os.environ.get("SONDE_LEASE", "")
         self._id = self._id or link.call("CreateSession", self._request).session_id
         if not self.started.is_set():
             link.call("StartSession", pb.StartSessionRequest(session_id=self._id, once=True))
