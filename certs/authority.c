@@ -80,9 +80,10 @@ static struct sonde_error *open_authority(struct folder *folder, const char *dir
     if (err && err->errno_value != ENOENT)
         return TAKE(err);
     if (err || !folder_has(folder, AUTHORITY_KEY_FILE))
-        return sonde_error_create(SONDE_NOT_FOUND,
-                                  "%s is not a certificate authority: it has no %s; make one with 'sonde certs init'",
-                                  dir, AUTHORITY_KEY_FILE);
+        return sonde_error_create(
+            SONDE_NOT_FOUND,
+            "%s is not a certificate authority: it has no %s; name yours, or make one with 'sonde certs init'", dir,
+            AUTHORITY_KEY_FILE);
     return folder_lock(folder);
 }
 
@@ -125,14 +126,19 @@ static struct sonde_error *keep_copy(const struct folder *folder, struct buf *ce
     return folder_write(folder, name, certificate, PUBLIC_FILE);
 }
 
+static struct sonde_error *open_for_signing(struct folder *folder, const char *dir, struct credential *authority)
+{
+    TRY(open_authority(folder, dir));
+    TRY(folder_read(folder, CERTS_CA_FILE, &authority->certificate));
+    return folder_read(folder, AUTHORITY_KEY_FILE, &authority->key);
+}
+
 struct sonde_error *authority_issue(const char *dir, const struct subject *subject, const char *out_dir)
 {
     SCOPED(folder) folder = { .fd = -1 };
     SCOPED(credential) authority = { 0 };
     SCOPED(credential) identity = { 0 };
-    TRY(open_authority(&folder, dir));
-    TRY(folder_read(&folder, CERTS_CA_FILE, &authority.certificate));
-    TRY(folder_read(&folder, AUTHORITY_KEY_FILE, &authority.key));
+    TRY(open_for_signing(&folder, dir, &authority));
     TRY(sonde_error_wrap(credential_issue(subject, &authority, &identity), "in %s", dir));
 
     SCOPED(folder) out = { .fd = -1 };
@@ -148,6 +154,32 @@ struct sonde_error *authority_issue(const char *dir, const struct subject *subje
     TRY(folder_write(&out, CERTS_CA_FILE, &authority.certificate, PUBLIC_FILE));
     TRY(folder_write(&out, CERTS_IDENTITY_FILE, &identity.certificate, PUBLIC_FILE));
     return folder_write(&out, CERTS_KEY_FILE, &identity.key, PRIVATE_FILE);
+}
+
+void device_papers_deinit(struct device_papers *papers)
+{
+    buf_deinit(&papers->ca);
+    buf_deinit(&papers->certificate);
+    buf_deinit(&papers->revoked);
+}
+
+struct sonde_error *authority_certify(const char *dir, const struct subject *subject, struct buf *public_key,
+                                      struct device_papers *papers)
+{
+    SCOPED(folder) folder = { .fd = -1 };
+    SCOPED(credential) authority = { 0 };
+    TRY(open_for_signing(&folder, dir, &authority));
+    TRY(credential_certify(subject, public_key, &authority, &papers->certificate));
+    TRY(keep_copy(&folder, &papers->certificate));
+    TRY(read_revoked(&folder, &papers->revoked));
+    return folder_read(&folder, CERTS_CA_FILE, &papers->ca);
+}
+
+struct sonde_error *authority_revocations(const char *dir, struct revocations *list)
+{
+    SCOPED(folder) folder = { .fd = -1 };
+    TRY(open_authority(&folder, dir));
+    return revocations_load(dir, list);
 }
 
 static int is_certificate_file(const struct dirent *entry)

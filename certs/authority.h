@@ -11,6 +11,19 @@ struct sonde_error *authority_create(const char *dir);
 // Writes a certs folder to `out_dir`; a device's gets the revocations too. It never replaces an identity.
 struct sonde_error *authority_issue(const char *dir, const struct subject *subject, const char *out_dir);
 
+// The files of a device's certs folder, but for the key.
+struct device_papers {
+    struct buf ca, certificate, revoked;
+};
+
+void device_papers_deinit(struct device_papers *papers);
+
+// For a key that a device has made itself.
+struct sonde_error *authority_certify(const char *dir, const struct subject *subject, struct buf *public_key,
+                                      struct device_papers *papers);
+
+struct sonde_error *authority_revocations(const char *dir, struct revocations *list);
+
 struct issued {
     struct certificate_facts facts;
     bool revoked;

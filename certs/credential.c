@@ -94,12 +94,14 @@ static int parse_certificate(mbedtls_x509_crt *certificate, struct buf *pem)
     return mbedtls_x509_crt_parse(certificate, (const uint8_t *)buf_string(pem), pem->size + 1);
 }
 
-static struct sonde_error *load_issuer(struct signing *signing, struct credential *issuer)
+static struct sonde_error *load_issuer(struct signing *signing, struct credential *issuer, bool self_signed)
 {
     const uint8_t *key = (const uint8_t *)buf_string(&issuer->key);
-    TRY_MBEDTLS("read the CA's certificate", parse_certificate(&signing->issuer, &issuer->certificate));
     TRY_MBEDTLS("read the CA's key",
                 compat_parse_key(&signing->issuer_key, key, issuer->key.size + 1, random_bytes, NULL));
+    if (self_signed)
+        return NULL;
+    TRY_MBEDTLS("read the CA's certificate", parse_certificate(&signing->issuer, &issuer->certificate));
     if (compat_check_pair(&signing->issuer.pk, &signing->issuer_key, random_bytes, NULL) != 0)
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "the CA's key does not belong to its certificate");
     if (mbedtls_x509_time_is_past(&signing->issuer.valid_to))
@@ -171,38 +173,63 @@ static struct sonde_error *set_extensions(mbedtls_x509write_cert *writer, const 
     return NULL;
 }
 
-static struct sonde_error *write_pem(struct signing *signing, struct credential *out)
+struct sonde_error *credential_make_key(struct credential *out, struct buf *public_key)
 {
-    uint8_t *certificate = buf_reserve(&out->certificate, PEM_LIMIT), *key = buf_reserve(&out->key, PEM_LIMIT);
-    if (!certificate || !key)
+    TRY_MBEDTLS("start mbedTLS", compat_crypto_init());
+    __attribute__((cleanup(mbedtls_pk_free))) mbedtls_pk_context key;
+    mbedtls_pk_init(&key);
+    TRY_MBEDTLS("make a key", mbedtls_pk_setup(&key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
+    TRY_MBEDTLS("make a key", mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(key), random_bytes, NULL));
+    uint8_t *private_pem = buf_reserve(&out->key, PEM_LIMIT), *public_pem = buf_reserve(public_key, PEM_LIMIT);
+    if (!private_pem || !public_pem)
         return sonde_error_no_memory();
-    TRY_MBEDTLS("sign", mbedtls_x509write_crt_pem(&signing->writer, certificate, PEM_LIMIT, random_bytes, NULL));
-    TRY_MBEDTLS("encode the key", mbedtls_pk_write_key_pem(&signing->key, key, PEM_LIMIT));
-    out->certificate.size = strlen((char *)certificate);
-    out->key.size = strlen((char *)key);
+    TRY_MBEDTLS("encode the key", mbedtls_pk_write_key_pem(&key, private_pem, PEM_LIMIT));
+    TRY_MBEDTLS("encode the key", mbedtls_pk_write_pubkey_pem(&key, public_pem, PEM_LIMIT));
+    out->key.size = strlen((char *)private_pem);
+    public_key->size = strlen((char *)public_pem);
+    return NULL;
+}
+
+static struct sonde_error *load_public_key(mbedtls_pk_context *key, struct buf *pem)
+{
+    TRY_MBEDTLS("read the public key",
+                mbedtls_pk_parse_public_key(key, (const uint8_t *)buf_string(pem), pem->size + 1));
+    if (mbedtls_pk_get_type(key) != MBEDTLS_PK_ECKEY || mbedtls_pk_get_bitlen(key) != 256)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "the public key is not an elliptic-curve key of 256 bits");
+    return NULL;
+}
+
+struct sonde_error *credential_certify(const struct subject *subject, struct buf *public_key, struct credential *issuer,
+                                       struct buf *certificate)
+{
+    TRY_MBEDTLS("start mbedTLS", compat_crypto_init());
+    SCOPED(signing) signing;
+    signing_init(&signing);
+    bool self_signed = subject->kind == SUBJECT_AUTHORITY;
+    TRY(load_issuer(&signing, issuer, self_signed));
+    TRY(load_public_key(&signing.key, public_key));
+
+    mbedtls_x509write_cert *writer = &signing.writer;
+    mbedtls_x509write_crt_set_md_alg(writer, MBEDTLS_MD_SHA256);
+    mbedtls_x509write_crt_set_subject_key(writer, &signing.key);
+    mbedtls_x509write_crt_set_issuer_key(writer, &signing.issuer_key);
+    TRY(set_names(&signing, subject, self_signed));
+    TRY(set_serial(writer));
+    TRY(set_validity(writer, self_signed ? AUTHORITY_YEARS : IDENTITY_YEARS));
+    TRY(set_extensions(writer, subject));
+    uint8_t *pem = buf_reserve(certificate, PEM_LIMIT);
+    if (!pem)
+        return sonde_error_no_memory();
+    TRY_MBEDTLS("sign", mbedtls_x509write_crt_pem(writer, pem, PEM_LIMIT, random_bytes, NULL));
+    certificate->size = strlen((char *)pem);
     return NULL;
 }
 
 struct sonde_error *credential_issue(const struct subject *subject, struct credential *issuer, struct credential *out)
 {
-    TRY_MBEDTLS("start mbedTLS", compat_crypto_init());
-    SCOPED(signing) signing;
-    signing_init(&signing);
-    if (issuer)
-        TRY(load_issuer(&signing, issuer));
-    TRY_MBEDTLS("make a key", mbedtls_pk_setup(&signing.key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
-    TRY_MBEDTLS("make a key",
-                mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(signing.key), random_bytes, NULL));
-
-    mbedtls_x509write_cert *writer = &signing.writer;
-    mbedtls_x509write_crt_set_md_alg(writer, MBEDTLS_MD_SHA256);
-    mbedtls_x509write_crt_set_subject_key(writer, &signing.key);
-    mbedtls_x509write_crt_set_issuer_key(writer, issuer ? &signing.issuer_key : &signing.key);
-    TRY(set_names(&signing, subject, !issuer));
-    TRY(set_serial(writer));
-    TRY(set_validity(writer, issuer ? IDENTITY_YEARS : AUTHORITY_YEARS));
-    TRY(set_extensions(writer, subject));
-    return write_pem(&signing, out);
+    SCOPED(buf) public_key = { 0 };
+    TRY(credential_make_key(out, &public_key));
+    return credential_certify(subject, &public_key, issuer ? issuer : out, &out->certificate);
 }
 
 static struct sonde_error *read_subject(const mbedtls_x509_crt *certificate, struct subject *subject)

@@ -31,6 +31,11 @@ void credential_deinit(struct credential *credential);
 // A fresh key, and a certificate for it that `issuer` signs. Without an issuer it signs itself.
 struct sonde_error *credential_issue(const struct subject *subject, struct credential *issuer, struct credential *out);
 
+// The two halves of that, for a key that is made elsewhere. The first leaves `out` without a certificate.
+struct sonde_error *credential_make_key(struct credential *out, struct buf *public_key);
+struct sonde_error *credential_certify(const struct subject *subject, struct buf *public_key, struct credential *issuer,
+                                       struct buf *certificate);
+
 struct certificate_facts {
     struct subject subject;
     struct serial serial;

@@ -4,6 +4,8 @@
 #include <nss.h>
 #endif
 
+#include "certs/credential.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "server/memory.h"
 #include "server/relay.h"
@@ -39,6 +41,17 @@ static void take_users_from_files(void)
 #endif
 }
 
+static struct sonde_error *make_key(const char *path)
+{
+    SCOPED(credential) identity = { 0 };
+    SCOPED(buf) public_key = { 0 };
+    TRY(credential_make_key(&identity, &public_key));
+    if (access(path, F_OK) == 0)
+        return sonde_error_create(SONDE_ALREADY_EXISTS, "%s exists, and a key is never replaced", path);
+    TRY(file_replace(AT_FDCWD, path, identity.key.data, identity.key.size, 0600));
+    return file_write_all(STDOUT_FILENO, public_key.data, public_key.size) ? NULL : sonde_error_errno("print the key");
+}
+
 int main(int argc, char **argv)
 {
     memory_tune();
@@ -49,6 +62,8 @@ int main(int argc, char **argv)
     struct sonde_error *err = settings_load(argc, argv, &settings);
     if (err)
         return fail(err, EXIT_USAGE);
+    if (settings.new_key)
+        return (err = make_key(settings.new_key)) ? fail(err, EXIT_FAILURE) : EXIT_SUCCESS;
     // There, stderr is the user's terminal, and the client reports what goes wrong.
     if (settings.stdio)
         log_init("sonded", LOG_LEVEL_ERROR);

@@ -25,7 +25,8 @@ static const char help[] =
     "  --config FILE        these settings, limits, and who may profile whom\n"
     "  --plugin-dir DIR     load the plugins in this folder\n"
     "  --fixture-root DIR   read DIR/proc and DIR/sys instead of the real ones\n"
-    "  --allow-launch USER  let clients launch commands, as this user\n";
+    "  --allow-launch USER  let clients launch commands, as this user\n"
+    "  --make-key FILE      for 'sonde enroll': write a new key, print its public half, and exit\n";
 
 enum {
     LISTEN = 256,
@@ -39,6 +40,7 @@ enum {
     PLUGIN_DIR,
     FIXTURE_ROOT,
     ALLOW_LAUNCH,
+    MAKE_KEY,
     VERSION
 };
 
@@ -54,6 +56,7 @@ static const struct option options[] = {
     { "plugin-dir", required_argument, NULL, PLUGIN_DIR },
     { "fixture-root", required_argument, NULL, FIXTURE_ROOT },
     { "allow-launch", required_argument, NULL, ALLOW_LAUNCH },
+    { "make-key", required_argument, NULL, MAKE_KEY },
     { "version", no_argument, NULL, VERSION },
     { "help", no_argument, NULL, 'h' },
     { 0 },
@@ -105,6 +108,9 @@ static struct sonde_error *read_flags(int argc, char **argv, struct settings *se
             break;
         case ALLOW_LAUNCH:
             settings->launch_user = optarg;
+            break;
+        case MAKE_KEY:
+            settings->new_key = optarg;
             break;
         case VERSION:
         case 'h':

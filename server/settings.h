@@ -10,6 +10,7 @@ struct settings {
     VEC(const char *) listen;
     const char *socket, *certs, *state, *plugin_dir, *launch_user; // NULL if not given.
     const char *root;                                              // "" without --fixture-root.
+    const char *new_key;                                           // Of --make-key, or NULL.
     bool stdio, no_relay;
     int plain_grpc_port; // -1 if it is off.
 

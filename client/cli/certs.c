@@ -17,7 +17,7 @@ static const char help[] =
     "  init     Make the authority\n"
     "  device   Write a folder for 'sonded --certs'. Clients check NAME, as in --device NAME@HOST\n"
     "  client   Write a folder for 'sonde --certs'\n"
-    "  revoke   Add all of a client's certificates to DIR/revoked, which you then copy to the devices\n"
+    "  revoke   Add all of a client's certificates to DIR/revoked, for 'sonde farm revoke' to send to the devices\n"
     "  list     Show what has been issued\n"
     "\n"
     "  -o, --out OUT   The folder to write. An identity that is already there is never replaced\n"
@@ -72,9 +72,9 @@ static int run_revoke(const struct request *request)
         log_info("revoked %zu certificate%s of %s", count, count == 1 ? "" : "s", request->name);
     else
         log_info("%s was revoked before", request->name);
-    log_info("to take effect, copy %s/" SONDE_REVOKED_FILE " into the certs folder of each device; sonded needs no "
-             "restart",
-             request->dir);
+    log_info("to take effect, run 'sonde farm revoke --ca %s', or copy %s/" SONDE_REVOKED_FILE
+             " into the certs folder of each device",
+             request->dir, request->dir);
     return EXIT_DONE;
 }
 

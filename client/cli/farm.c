@@ -5,8 +5,11 @@
 #include "common/text.h"
 
 extern const struct command farm_add_command;
+extern const struct command farm_lease_command;
 extern const struct command farm_list_command;
+extern const struct command farm_release_command;
 extern const struct command farm_remove_command;
+extern const struct command farm_revoke_command;
 extern const struct command farm_status_command;
 
 // In the order of the help.
@@ -16,6 +19,9 @@ static const struct command *const subcommands[] = {
     &farm_remove_command,
     &farm_list_command,
     &farm_status_command,
+    &farm_lease_command,
+    &farm_release_command,
+    &farm_revoke_command,
 };
 // clang-format on
 

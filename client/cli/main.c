@@ -9,6 +9,7 @@ extern const struct command certs_command;
 extern const struct command check_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
+extern const struct command enroll_command;
 extern const struct command export_command;
 extern const struct command farm_command;
 extern const struct command info_command;
@@ -41,6 +42,7 @@ static const struct command *const commands[] = {
     &stop_command,
     &pull_command,
     &rm_command,
+    &enroll_command,
     &farm_command,
     &doctor_command,
     &plugins_command,

@@ -1,5 +1,6 @@
 #include "certs/authority.h"
 #include "client/lib/api.h"
+#include "client/lib/device.h"
 
 static struct sonde_error *subject_of(const char *name, const char *role_text, struct subject *ret)
 {
@@ -7,6 +8,12 @@ static struct sonde_error *subject_of(const char *name, const char *role_text, s
     if (role_text)
         TRY(role_parse(role_text, &role));
     return subject_init(ret, role_text ? SUBJECT_CLIENT : SUBJECT_DEVICE, name, role);
+}
+
+char *sonde_default_authority(void)
+{
+    const char *variable = getenv("SONDE_CA");
+    return variable && *variable ? strdup(variable) : device_config_path("/ca");
 }
 
 struct sonde_error *sonde_authority_create(const char *dir)
@@ -29,6 +36,16 @@ struct sonde_error *sonde_authority_issue(const char *dir, const char *name, con
 struct sonde_error *sonde_authority_revoke(const char *dir, const char *name, size_t *ret_count)
 {
     return authority_revoke(dir, name, ret_count);
+}
+
+struct sonde_error *sonde_authority_revocations(const char *dir, void (*visit)(void *context, const char *serial),
+                                                void *context)
+{
+    SCOPED(revocations) list = { 0 };
+    TRY(authority_revocations(dir, &list));
+    VEC_EACH(serial, &list)
+        visit(context, serial->hex);
+    return NULL;
 }
 
 struct sonde_error *sonde_authority_list(const char *dir,

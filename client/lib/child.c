@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "common/buf.h"
+#include "common/file.h"
 
 enum {
     SHELL_NOT_FOUND = 127,
@@ -87,13 +87,8 @@ static void append_quoted(struct buf *out, const char *word)
     buf_append_byte(out, '\'');
 }
 
-static struct sonde_error *spawn_ssh(const struct device *device, pid_t *pid, int *fd)
+static struct sonde_error *spawn_ssh(const struct device *device, struct buf *remote, pid_t *pid, int *fd)
 {
-    SCOPED(buf) remote = { 0 };
-    append_quoted(&remote, *device->path ? device->path : "sonded");
-    // Whoever has a shell there can run commands anyway. A server that is relayed to keeps its own policy.
-    buf_append_string(&remote, " --stdio --allow-launch \"$(id -u)\"");
-
     // ssh needs the terminal for a password, so it cannot leave our session. It ignores Ctrl-C instead.
     SCOPED(buf) script = { 0 };
     const char *ssh = getenv("SONDE_SSH");
@@ -105,10 +100,10 @@ static struct sonde_error *spawn_ssh(const struct device *device, pid_t *pid, in
         append_quoted(&script, device->name);
     }
     buf_append_string(&script, " -- \"$@\"");
-    if (remote.failed || script.failed)
+    if (remote->failed || script.failed)
         return sonde_error_no_memory();
     char *argv[] = {
-        "/bin/sh", "-c", (char *)buf_string(&script), "sh", (char *)device->where.host, (char *)buf_string(&remote),
+        "/bin/sh", "-c", (char *)buf_string(&script), "sh", (char *)device->where.host, (char *)buf_string(remote),
         NULL,
     };
     return spawn(argv, false, pid, fd);
@@ -116,7 +111,48 @@ static struct sonde_error *spawn_ssh(const struct device *device, pid_t *pid, in
 
 struct sonde_error *child_spawn(const struct device *device, const struct private_options *options, pid_t *pid, int *fd)
 {
-    return device->transport == SONDE_SSH ? spawn_ssh(device, pid, fd) : spawn_private(options, pid, fd);
+    if (device->transport != SONDE_SSH)
+        return spawn_private(options, pid, fd);
+    SCOPED(buf) remote = { 0 };
+    append_quoted(&remote, *device->path ? device->path : "sonded");
+    // Whoever has a shell there can run commands anyway. A server that is relayed to keeps its own policy.
+    buf_append_string(&remote, " --stdio --allow-launch \"$(id -u)\"");
+    return spawn_ssh(device, &remote, pid, fd);
+}
+
+// A command that stops reading says why by itself.
+static void send_all(int fd, struct bytes input)
+{
+    while (input.size) {
+        ssize_t sent = send(fd, input.data, input.size, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            break;
+        if (sent > 0)
+            input = (struct bytes){ input.data + sent, input.size - (size_t)sent };
+    }
+    shutdown(fd, SHUT_WR);
+}
+
+struct sonde_error *child_run_remote(const struct device *device, const char *const *argv, struct bytes input,
+                                     struct buf *output)
+{
+    SCOPED(buf) remote = { 0 };
+    for (; *argv; argv++) {
+        append_quoted(&remote, *argv);
+        buf_append_byte(&remote, ' ');
+    }
+    pid_t pid = 0;
+    int fd = -1, status = 0;
+    TRY(spawn_ssh(device, &remote, &pid, &fd));
+    send_all(fd, input);
+    AUTO(sonde_error) err = file_read_fd(fd, "the device's answer", MIB, output);
+    close_fd(&fd);
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        ;
+    if (status)
+        return sonde_error_create(SONDE_UNAVAILABLE, "%s, for the reason above",
+                                  WEXITSTATUS(status) == SSH_FAILED ? "ssh failed" : "it failed on the device");
+    return TAKE(err);
 }
 
 struct sonde_error *child_reap(const struct device *device, pid_t pid)

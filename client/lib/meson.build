@@ -1,3 +1,5 @@
+enroll_script = custom_target(input: 'enroll.sh', output: 'enroll.sh.inc', command: [quote_lines, '@INPUT@'], capture: true)
+
 # Only what the version script lists is exported, and calls inside the library bind directly.
 version_script = meson.current_source_dir() / 'libsonde.map'
 libsonde = shared_library(
@@ -13,6 +15,7 @@ libsonde = shared_library(
   'dial.c',
   'diff.c',
   'download.c',
+  'enroll.c',
   'inventory.c',
   'local_server.c',
   'reader.c',
@@ -22,6 +25,7 @@ libsonde = shared_library(
   'tally.c',
   'text.c',
   'writer.c',
+  enroll_script,
   dependencies: [certs_dep, viewer_dep, dependency('jansson')],
   link_whole: [analysis_lib, viewer_lib], # They have public functions that nothing here calls.
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],

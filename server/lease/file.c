@@ -75,7 +75,7 @@ struct sonde_error *lease_file_acquire(struct lease_place place, const struct gr
     TRY(state_lock_take(&lock, place.dir));
     TRY(lease_file_read(place, &stored));
     if (strcmp(stored->broken_token, request->token) == 0)
-        return sonde_error_create(SONDE_ABORTED, "%s has broken the lease", stored->broken_by);
+        return sonde_error_create(SONDE_FAILED_PRECONDITION, "%s has broken the lease", stored->broken_by);
     if (stored->lease && strcmp(stored->token, request->token) != 0)
         return lease_refusal(stored->lease);
     if (!stored->lease && !may_take)

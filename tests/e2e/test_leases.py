@@ -58,7 +58,7 @@ def test_commands_take_the_token_from_the_environment(server, tmp_path):
 
 def test_another_job_must_finish_first_but_not_a_standing_recording(server, pki):
     admin = server.connect()
-    Session(admin, CPU, session_mode="OFFLINE").start(detach=True)
+    Session(admin, CPU, session_mode="OFFLINE", name="standing").start(detach=True)
     session = Session(server.connect(pki.operator), CPU)
     session.start()
     assert admin.call("GetLease").busy_with == "operator"
@@ -80,7 +80,7 @@ def test_an_admin_breaks_a_lease_for_good(server, pki):
     wait_until(lambda: not admin.call("GetLease").busy_with)
     acquire(admin, OTHER)
     admin.call("ReleaseLease", token=OTHER)
-    with refused("ABORTED", "admin has broken"):
+    with refused("FAILED_PRECONDITION", "admin has broken"):
         acquire(holder)
     with refused("FAILED_PRECONDITION", "admin has broken"):
         create(holder, MINE)

@@ -1,6 +1,9 @@
 """Revocations that are sent to devices."""
+import socket
+
 import pytest
 from harness import Session, plugin, refused, sonde, wait_until
+from harness.farm import enlist
 
 
 def serial_of(pki, name):
@@ -49,3 +52,22 @@ def test_an_admin_who_revokes_itself_gets_the_answer(server, pki):
     certs = pki.issue_client("resigns", "admin")
     assert server.connect(certs).call("RevokeClients", serials=[serial_of(pki, "resigns")]).added == 1
     assert is_refused(server, certs)
+
+
+def test_one_command_reaches_the_farm_and_names_those_that_it_missed(start_server, pki):
+    certs = pki.issue_client("farm-leaver")
+    near, far = start_server(), start_server()
+    enlist("near", near)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        enlist("far", far, address=closed.getsockname())
+        said = sonde("farm", "revoke", "farm-leaver", "--ca", pki.ca, status=1).stderr
+    assert "far: " in said and "near" not in said and "1 of 2 devices" in said
+    assert is_refused(near, certs) and not is_refused(far, certs)
+
+    sonde("farm", "remove", "far")
+    enlist("far", far)
+    inside_a_lease = {"SONDE_CA": pki.ca, "SONDE_LEASE_DEVICES": "near"}
+    assert "2 devices have" in sonde("farm", "revoke", env=inside_a_lease).stderr
+    assert is_refused(far, certs)
+    assert "did you mean" in sonde("farm", "revoke", "farm-leavr", "--ca", pki.ca, status=1).stderr

@@ -57,6 +57,17 @@ static bool has_tag(const struct sonde_inventory_entry *entry, const char *wante
     return false;
 }
 
+bool fleet_lease_covers(const char *name)
+{
+    const char *word = getenv(LEASED_DEVICES);
+    if (!word || !*word)
+        return true;
+    for (size_t size; *word; word += size + strspn(word + size, " "))
+        if ((size = strcspn(word, " ")) == strlen(name) && memcmp(word, name, size) == 0)
+            return true;
+    return false;
+}
+
 static bool is_picked(const struct fleet *fleet, const struct sonde_inventory_entry *entry)
 {
     VEC_EACH(tag, &fleet->tags)
@@ -65,7 +76,7 @@ static bool is_picked(const struct fleet *fleet, const struct sonde_inventory_en
     VEC_EACH(name, &fleet->names)
         if (strcmp(*name, entry->name) == 0)
             return true;
-    return !fleet->names.count;
+    return !fleet->names.count && (fleet->ignores_lease || fleet_lease_covers(entry->name));
 }
 
 static struct sonde_error *check_known(const struct fleet *fleet, const char *wanted, bool is_tag)
@@ -100,7 +111,9 @@ struct sonde_error *fleet_select(struct fleet *fleet)
             return sonde_error_no_memory();
     if (!fleet->members.count && fleet->tags.count)
         return sonde_error_create(SONDE_NOT_FOUND, "no device fits every --tag%s; 'sonde farm list' shows them",
-                                  fleet->names.count ? " and is one of those named" : "");
+                                  fleet->names.count       ? " and is one of those named"
+                                  : getenv(LEASED_DEVICES) ? " and is in this job's lease"
+                                                           : "");
     return NULL;
 }
 

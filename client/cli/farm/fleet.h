@@ -49,6 +49,7 @@ struct fleet {
     VEC(const char *) tags, names;
     const char *certs;
     uint64_t timeout;
+    bool ignores_lease; // Otherwise, inside `farm lease`, it has only the leased devices unless some are named.
 
     struct sonde_inventory *inventory;
     VEC(struct member) members; // In the inventory's order. They stay in place from fleet_open() on.
@@ -61,6 +62,12 @@ bool fleet_take_option(struct fleet *fleet, int option, const char *value);
 
 // Reads a command line of FLEET_OPTIONS, --format and names of devices. Exits on a mistake.
 void fleet_parse_options(struct fleet *fleet, int argc, char **argv, enum sheet_format *format);
+
+// The variable in which `farm lease` names its devices, with spaces between them.
+#define LEASED_DEVICES "SONDE_LEASE_DEVICES"
+
+// True for every device outside a lease.
+bool fleet_lease_covers(const char *name);
 
 // Reads the inventory and fills `members`. A name or a tag that picks nothing is an error; an empty inventory is none.
 struct sonde_error *fleet_select(struct fleet *fleet);

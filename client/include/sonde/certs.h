@@ -7,6 +7,9 @@
 #define SONDE_AUTHORITY_KEY_FILE "ca.key" // Whoever has it can admit anybody.
 #define SONDE_REVOKED_FILE "revoked"      // To be copied into each device's certs folder.
 
+// SONDE_CA, or else sonde/ca in the XDG config folder, which need not exist. NULL for none; otherwise free() it.
+SONDE_API char *sonde_default_authority(void);
+
 // Makes the folder if need be. An authority that is already there is an error.
 SONDE_FALLIBLE struct sonde_error *sonde_authority_create(const char *dir);
 
@@ -19,6 +22,10 @@ SONDE_FALLIBLE struct sonde_error *sonde_authority_issue(const char *dir, const 
 
 // Revokes every client certificate of that name, and counts those that were still good.
 SONDE_FALLIBLE struct sonde_error *sonde_authority_revoke(const char *dir, const char *name, size_t *ret_count);
+
+// Each serial on its list, in hex: what a device's RevokeClients takes.
+SONDE_FALLIBLE struct sonde_error *
+sonde_authority_revocations(const char *dir, void (*visit)(void *context, const char *serial), void *context);
 
 struct sonde_certificate {
     const char *name;

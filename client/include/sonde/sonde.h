@@ -9,6 +9,7 @@
 #include <sonde/client.h>
 #include <sonde/diff.h>
 #include <sonde/download.h>
+#include <sonde/enroll.h>
 #include <sonde/inventory.h>
 #include <sonde/jsonl.h>
 #include <sonde/local_server.h>

@@ -1,0 +1,132 @@
+"""sonde farm lease and release."""
+import contextlib
+import json
+import signal
+import socket
+import subprocess
+
+import pytest
+from harness import SONDE, Proxy, sonde, start_sonde, wait_until
+from harness.farm import enlist
+from harness.programs import PATIENCE, is_running
+
+
+@pytest.fixture
+def boards(start_server, pki):
+    servers = {name: start_server() for name in "abc"}
+    for name, server in servers.items():
+        enlist(name, server, "lab", certs=pki.operator)
+    return servers
+
+
+def holders():
+    rows = json.loads(sonde("farm", "status", "--format", "json").stdout)
+    return {row["name"]: row["holder"] for row in rows if row["holder"]}
+
+
+def lease(*flags, script, **options):
+    return sonde("farm", "lease", *flags, "--", "sh", "-c", script, SONDE, **options)
+
+
+@contextlib.contextmanager
+def holding(*flags):
+    """A job whose script runs until its input ends."""
+    with start_sonde("farm", "lease", *flags, "--", "sh", "-c", "echo $$; exec cat", stdin=subprocess.PIPE) as job:
+        job.script = int(job.stdout.readline())
+        yield job
+
+
+def finish(job):
+    _, said = job.communicate(timeout=PATIENCE)
+    return job.returncode, said
+
+
+def test_a_script_has_its_boards_and_others_do_not(boards, tmp_path):
+    record = ["record", "--device", "a", "--stats", "-t", "0.05", "-o", tmp_path / "out"]
+    with holding("--tag", "lab", "--count", 2, "--job", "nightly") as job:
+        assert holders() == {"a": "operator", "b": "operator"}
+        assert "leased to operator for nightly" in sonde(*record, status=1).stderr
+        said = lease("--count", 2, "--wait", "0.1s", script="echo ran", status=1)
+        assert "a: leased to operator for nightly" in said.stderr and "can have 1" in said.stderr and not said.stdout
+        script = 'echo $SONDE_DEVICE; "$0" record --stats -t 0.05 -o out && exit 7'
+        assert lease(script=script, cwd=tmp_path, status=7).stdout == "c\n"
+        assert finish(job)[0] == 0
+    assert not holders()
+    sonde(*record)
+
+
+def test_farm_commands_and_inner_leases_keep_to_the_leased_boards(boards):
+    def names(script):
+        return [row["name"] for row in json.loads(lease("--device", "b", "--device", "c", script=script).stdout)]
+
+    assert names('"$0" farm status --tag lab --format json') == ["b", "c"]
+    assert names('"$0" farm lease -- true && "$0" farm lease --device c -- "$0" farm list --format json') == ["c"]
+    assert "inside a lease" in lease(script='"$0" farm lease --device c -- true', status=1).stderr
+
+
+def test_jobs_that_want_overlapping_boards_take_turns(boards, tmp_path):
+    script = "mkdir $SONDE_LEASE_DEVICES && sleep 0.1 && rmdir $SONDE_LEASE_DEVICES"
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(start_sonde("farm", "lease", "--device", one, "--device", other, "--wait", "10m",
+                                                "--", "sh", "-c", script, cwd=tmp_path))
+                for one, other in ("ab", "bc", "ca", "ba")]
+        assert [finish(job)[0] for job in jobs] == [0] * 4
+
+
+def test_a_killed_job_loses_its_script_and_its_lease(boards):
+    with holding("--device", "a", "--ttl", "1s") as job:
+        job.kill()
+        wait_until(lambda: not is_running(job.script))
+        lease("--device", "a", "--wait", "10m", script="true")
+
+
+def test_signals_reach_the_script_or_end_the_wait(boards):
+    with holding("--device", "a") as job:
+        with start_sonde("farm", "lease", "--count", "all", "--wait", "10m", "--", "true") as waiting:
+            assert "a: leased" in waiting.stderr.readline()
+            assert list(holders()) == ["a"]
+            waiting.terminate()
+            assert waiting.wait(PATIENCE) == 1
+        job.terminate()
+        assert job.wait(PATIENCE) == 128 + signal.SIGTERM
+    assert not holders()
+
+
+def test_a_lease_is_renewed_across_a_restart_and_given_back(server):
+    with Proxy(server.address) as proxy:
+        enlist("a", server, address=proxy.address)
+        with holding("--ttl", "2s") as job:
+            server.kill()
+            before = (server.state / "lease").read_bytes()
+            server.start()
+            proxy.target = server.address
+            wait_until(lambda: (server.state / "lease").read_bytes() != before and holders(), "a renewal")
+            assert finish(job)[0] == 0
+        assert not holders()
+
+
+def test_breaking_a_lease_stops_its_script(server, pki):
+    enlist("a", server, certs=pki.operator)
+    enlist("a-as-admin", server)
+    with holding("--device", "a", "--ttl", "4s") as job:
+        assert "only an admin" in sonde("farm", "release", "a", status=1).stderr
+        wait_until(lambda: "broke the lease of operator" in sonde("farm", "release", "a-as-admin").stderr)
+        assert job.wait(PATIENCE) == 1 and "lost a: admin has broken" in job.stderr.read()
+
+
+def test_silent_and_refusing_boards_are_passed_over(server, pki):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        enlist("silent", server, address=silent.getsockname())
+        enlist("refusing", server, certs=pki.viewer)
+        enlist("good", server)
+        assert lease("--timeout", "10m", script="echo $SONDE_DEVICE", timeout=PATIENCE).stdout == "good\n"
+    assert "needs operator" in lease("--device", "refusing", "--wait", "10m", script="true", status=1).stderr
+
+
+def test_mistakes(server):
+    enlist("a", server)
+    assert "only 1 that fit" in lease("--count", 2, "--wait", "10m", script="true", status=1).stderr
+    assert "--ttl" in lease("--ttl", "5ms", script="true", status=2).stderr
+    assert "give a script" in sonde("farm", "lease", status=2).stderr
+    assert "no-such-script" in sonde("farm", "lease", "--", "./no-such-script", status=127).stderr
+    assert not holders()
