@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import SANITIZER, Nobody, Pki, Server  # noqa: E402
+from harness.deploy import packed  # noqa: E402, F401
 from harness.ssh import sshd  # noqa: E402, F401
 
 

@@ -45,13 +45,6 @@ def install(tmp_path_factory):
         device.service("stop")
 
 
-@pytest.fixture(scope="module")
-def packed(tmp_path_factory):
-    bundle = tmp_path_factory.mktemp("bundle") / "own.tar.gz"
-    run(ROOT / "deploy/cross/pack", bundle, BUILD)
-    return bundle
-
-
 def test_the_script_starts_revives_and_stops_the_server(install, packed, pki):
     device = install(packed)
     shutil.copytree(pki.device, device.home / "certs")

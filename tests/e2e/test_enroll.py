@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SONDED, sonde
+from harness import SONDED, sonde
 from harness.deploy import run
 
 
@@ -48,19 +48,12 @@ def board(sshd, tmp_path_factory):
         run(board.home / "service", "stop")
 
 
-@pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
-    path = tmp_path_factory.mktemp("bundle") / "own.tar.gz"
-    run(ROOT / "deploy/cross/pack", path, BUILD)
-    return path
-
-
 def listed():
     return json.loads(sonde("farm", "list", "--format", "json").stdout)
 
 
-def test_a_first_user_enrolls_a_bare_board_and_then_again(board, bundle):
-    assert "made a certificate authority" in board.enroll("--install", bundle, "--tag", "lab")
+def test_a_first_user_enrolls_a_bare_board_and_then_again(board, packed):
+    assert "made a certificate authority" in board.enroll("--install", packed, "--tag", "lab")
     sonde("record", "--device", "rig7", "--stats", "--detach", "--name", "kept")
     first_key = board.key
     assert stat.S_IMODE((board.home / "certs/identity.key").stat().st_mode) == 0o600
@@ -68,7 +61,7 @@ def test_a_first_user_enrolls_a_bare_board_and_then_again(board, bundle):
 
     board.enroll()
     assert board.key != first_key
-    board.enroll("--install", bundle)
+    board.enroll("--install", packed)
     assert "kept" in sonde("sessions", "--device", "rig7").stdout
     assert [(row["name"], row["tags"]) for row in listed()] == [("rig7", "lab")]
     authority = Path(os.environ["XDG_CONFIG_HOME"]) / "sonde/ca"
@@ -76,17 +69,17 @@ def test_a_first_user_enrolls_a_bare_board_and_then_again(board, bundle):
     assert not (board.home / ".enroll").exists()
 
 
-def test_a_failed_enrolment_leaves_the_board_as_it_was(board, bundle, pki, tmp_path):
+def test_a_failed_enrolment_leaves_the_board_as_it_was(board, packed, pki, tmp_path):
     ours = ["--ca", pki.ca, "--certs", pki.operator]
     gone = pki.issue_client("gone-before-enrolment")
     pki.revoke("gone-before-enrolment")
     assert "--install" in board.enroll(*ours, status=1)
     assert not listed()
-    board.enroll(*ours, "--install", bundle)
+    board.enroll(*ours, "--install", packed)
     assert "revoked" in sonde("plugins", "--device", "rig7", "--certs", gone, status=1).stderr
     key, config = board.key, board.config.read_text()
 
-    (tmp_path / "cut").write_bytes(bundle.read_bytes()[:50000])
+    (tmp_path / "cut").write_bytes(packed.read_bytes()[:50000])
     assert "no whole bundle" in board.enroll(*ours, "--install", tmp_path / "cut", status=1)
     sonde("plugins", "--device", "rig7")
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -118,7 +111,8 @@ def test_a_packaged_server_is_configured_and_restarted_by_systemctl(board, pki):
     (["rig7", "--via", "ssh://127.0.0.1", "--install", "missing.tar.gz"], 1, "missing.tar.gz"),
 ])
 def test_mistakes_are_found_before_the_board_is_touched(words, status, complaint, tmp_path):
-    assert complaint in sonde("enroll", *words, status=status, env={"SONDE_SSH": "sh -c 'touch called'"}, cwd=tmp_path).stderr
+    ssh = {"SONDE_SSH": "sh -c 'touch called'"}
+    assert complaint in sonde("enroll", *words, status=status, env=ssh, cwd=tmp_path).stderr
     assert not any(tmp_path.iterdir())
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from .programs import ROOT
+from .programs import BUILD, ROOT
 
 # Each test has an empty XDG_CACHE_HOME, and would download everything anew.
 os.environ.setdefault("SONDE_CROSS_CACHE", f"{os.environ.get('XDG_CACHE_HOME', Path.home() / '.cache')}/sonde/cross")
@@ -32,3 +32,11 @@ def build_bundle(target, *flags):
 def unpack_bundle(bundle, folder):
     run("busybox", "tar", "-xzf", bundle, "-C", folder)
     return Path(folder) / "sonde"
+
+
+@pytest.fixture(scope="session")
+def packed(tmp_path_factory):
+    """A bundle of the build under test."""
+    bundle = tmp_path_factory.mktemp("bundle") / "own.tar.gz"
+    run(ROOT / "deploy/cross/pack", bundle, BUILD)
+    return bundle
