@@ -19,7 +19,8 @@ MAY_USE = {
     "plugins/example/": ("sonde/plugin.h",),
     "plugins/include/": ("sonde/",),
     "proto/": ("common/", "proto/"),
-    "server/": ("certs/certs.h", "certs/credential.h", "common/", "plugins/builtin.h", "proto/", "server/", "sonde/plugin.h"),
+    "server/": ("certs/certs.h", "certs/credential.h", "common/", "plugins/builtin.h", "proto/", "server/",
+                "sonde/plugin.h"),
 }
 # Exceptions to the above.
 MAY_NOT_USE = {"client/cli/": ("common/stack/",)}

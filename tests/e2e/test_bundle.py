@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, sonde, wait_until
+from harness import ROOT, sonde, wait_until
 from harness.analysis import query
 from harness.deploy import build_bundle, is_heavy, run, unpack_bundle
 from harness.heap import Heap

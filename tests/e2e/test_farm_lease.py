@@ -42,14 +42,16 @@ def finish(job):
 
 
 def test_a_script_has_its_boards_and_others_do_not(boards, tmp_path):
-    record = ["record", "--device", "a", "--stats", "-t", "0.05", "-o", tmp_path / "out"]
     with holding("--tag", "lab", "--count", 2, "--job", "nightly") as job:
-        assert holders() == {"a": "operator", "b": "operator"}
+        held = holders()
+        assert list(held.values()) == ["operator"] * 2
+        taken, left = min(held), min(boards.keys() - held)
+        record = ["record", "--device", taken, "--stats", "-t", "0.05", "-o", tmp_path / "out"]
         assert "leased to operator for nightly" in sonde(*record, status=1).stderr
         said = lease("--count", 2, "--wait", "0.1s", script="echo ran", status=1)
-        assert "a: leased to operator for nightly" in said.stderr and "can have 1" in said.stderr and not said.stdout
+        assert f"{taken}: leased to operator for" in said.stderr and "can have 1" in said.stderr and not said.stdout
         script = 'echo $SONDE_DEVICE; "$0" record --stats -t 0.05 -o out && exit 7'
-        assert lease(script=script, cwd=tmp_path, status=7).stdout == "c\n"
+        assert lease(script=script, cwd=tmp_path, status=7).stdout == f"{left}\n"
         assert finish(job)[0] == 0
     assert not holders()
     sonde(*record)
