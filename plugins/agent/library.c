@@ -6,7 +6,7 @@
 #include "plugins/agent/hub.h"
 
 // From the folder of sonded: in the build tree, in a bundle, and installed under any prefix.
-static const char *const relative_folders[] = { "../plugins", ".", "../" SONDE_LIBRARY_FOLDER };
+static const char *const relative_folders[] = { "../plugins", ".", ("../" SONDE_LIBRARY_FOLDER) };
 
 struct sonde_error *agent_library_find(const char *name, char **ret)
 {

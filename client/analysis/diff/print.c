@@ -23,7 +23,7 @@ struct units_text diff_spell(const struct diff_section *section, double value)
     if (section->unit == UNIT_COUNT && value < 100)
         snprintf(out.text, sizeof out.text, "%.3g", value);
     else if (!isnan(value))
-        out = profile_format(&(struct profile){ .unit = section->unit }, llround(fmin(value, TIME_LIMIT)));
+        out = profile_format(&(struct profile){ .unit = section->unit }, llround(fmin(value, (double)TIME_LIMIT)));
     return out;
 }
 
