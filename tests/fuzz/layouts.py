@@ -1,0 +1,141 @@
+"""Seeds in layouts that only their targets read. Each maker gives names and contents."""
+import itertools
+import struct
+
+import hpack
+
+from harness import http2 as h2, pb
+
+
+def padded(data, unit):
+    return data + bytes(-len(data) % unit)
+
+
+def grpc(scratch):
+    def call(stream, path, *messages):
+        fields = {":method": "POST", ":scheme": "http", ":authority": "a", ":path": path, "grpc-timeout": "250m",
+                  "content-type": "application/grpc+proto", "grpc-encoding": "identity"}
+        return (h2.frame(h2.HEADERS, h2.END_HEADERS, stream, hpack.Encoder().encode(fields.items(), huffman=False))
+                + h2.frame(h2.DATA, 0, stream, b"".join(map(h2.message, messages)))
+                + h2.frame(h2.DATA, h2.END_STREAM, stream))
+
+    def opening(window):
+        return b"\7" + h2.frame(h2.SETTINGS, payload=struct.pack(">HI", h2.INITIAL_WINDOW_SIZE, window))
+
+    questions = ({"list_services": "*"}, {"file_containing_symbol": "CpuConfig.pid"}, {"file_by_filename": "cpu.proto"},
+                 {"all_extension_numbers_of_type": "CpuConfig"})
+    yield "reflect", opening(9999) + call(1, "/R", *(pb.ServerReflectionRequest(**q).SerializeToString()
+                                                     for q in questions))
+    yield "calls", b"".join([opening(2), call(1, "/E", b"hello"), call(3, "/K", b""), call(5, "/A", b"%\xff"),
+                             h2.frame(h2.PING, payload=bytes(8)), h2.frame(h2.RST_STREAM, 0, 3, bytes(4)),
+                             h2.frame(h2.WINDOW_UPDATE, 0, 1, b"\0\0\1\0"), call(7, "/other")])
+
+
+def ftrace_pages(scratch):
+    """The events are those of ftrace_pages.c."""
+    def event(kind, layout, *values):
+        body = padded(struct.pack(f"<HBBi{layout}", kind, 1, 0, 7, *values), 4)
+        words = (32 | len(body) // 4,) if len(body) <= 112 else (32, len(body) + 4)
+        return struct.pack(f"<{len(words)}I", *words) + body
+
+    def page(*entries, missed=0):
+        data = b"".join(entries)
+        return padded(struct.pack("<QQ", 100, len(data) | (3 << 30 if missed else 0)) + data + bytes([missed]), 512)
+
+    extend, stamp, discarded = struct.pack("<II", 30, 1), struct.pack("<II", 31, 2), struct.pack("<III", 32 | 29, 8, 0)
+    yield "pages", page(
+        event(1, "Q120s", 0x20, b"B|7|a\n"), extend, event(2, "16siqi", b"a", 7, 1, 8), discarded,
+        event(3, "i16s4xQ", 8, b"b", 0x10000), event(4, "I4s", 4 << 16 | 12, b"c"),
+    ) + page(event(5, "4q", 1, 2, 3, 4), stamp, event(6, "i4xQ", 7, 0x120),
+             event(7, "IIQ4s2I", 2 << 16 | 12, 4 << 16 | 28, 0x10, b"abc", 1, 2), missed=3)
+
+
+def ring(scratch):
+    """As ring.c reads them. The first records go to the first thread at once, and the others follow one by one."""
+    def steps(setup, *records):
+        return struct.pack("<Q", setup) + b"".join(
+            struct.pack("<QQ", 2 | (i == len(records) - 1), len(data)) + data for i, data in enumerate(records))
+
+    def heap(kind, address, size, tail=b""):
+        return struct.pack("<QQQ", next(stamps), address, kind | 1 << 8 | (len(tail) or size) << 24) + padded(tail, 8)
+
+    def mark(kind):
+        return struct.pack("<QHHHHq2s6x", next(stamps), kind, 0, 1, 1, 5, b"aa")
+
+    def call(kind, depth):
+        return struct.pack("<QIHBB", next(stamps), 0x10 * depth, depth, 0, kind)
+
+    def post(body):
+        return struct.pack("<QII", next(stamps), len(body), 0) + padded(body, 8)
+
+    stamps = itertools.count(1000, 10**6)
+    for setup in range(4):
+        yield f"heap-{setup}", steps(
+            setup, heap(7, 0, 0, b"1000-2000 r-xp 00000000 08:01 5 /a") + heap(6, 1, 0, struct.pack("<2Q", 0x1010, 9)),
+            heap(1, 0x100, 8) + heap(1, 0x200, 999) + heap(2, 0x100, 0) + heap(3, 0x200, 0),
+            heap(4, 0x10000, 0x3000) + heap(5, 0x11000, 0x1000), heap(1, 0x100, 8))
+    for setup in 4, 5:
+        marks = [*map(mark, (16, *range(1, 10))), struct.pack("<QH6x", next(stamps), 17)]
+        yield f"sections-{setup}", steps(setup, b"".join(marks), marks[0])
+    module = call(2, 0) + struct.pack("<QQ64s1024s", 0, 1, b"a", b"/a")
+    for setup in 6, 7:
+        yield f"calls-{setup}", steps(setup, module + call(0, 0) + call(0, 1), call(0, 1) + call(1, 0), call(0x81, 0))
+    yield "frames", steps(8, *(post(struct.pack("<QQQ", 1, 5, origin) + b"a" * (not origin))
+                               for origin in (0, 0, 1, 1)))
+    yield "http", steps(9, *(post(struct.pack("<8Q3I2H8H", *[1] * 8, 1, 200, 0, is_end, 0, *[1] * 7, 0) + b"abcdefg")
+                             for is_end in (0, 1, 1)))
+
+
+def cfi(scratch):
+    """As stack.c reads them."""
+    def entry(body):
+        return struct.pack("<I", len(body)) + body
+
+    def tables(machine, code=b"", hdr=b"", eh_frame=b"", exidx=b"", extab=b""):
+        stack = struct.pack("<8Q", *[0x8020, 0x1011] * 4)
+        return bytes([machine]) + b"\n%%\n".join([code, stack, hdr, eh_frame, exidx, extab])
+
+    for machine, sp, link in (0, 7, 16), (1, 31, 30), (2, 13, 14):
+        cie = entry(bytes([0, 0, 0, 0, 1, *b"zR\0", 1, 0x78, link, 1, 3, 0x0c, sp, 8, 0x80 | link, 1]))
+        # Offsets, a remembered state, a frame pointer, and expressions for the frame and for a register.
+        program = bytes([0x44, 0x0e, 16, 0x86, 2, 0x0a, 0x44, 0x0d, 6, 0x48, 0x0b, 0x48, 0x0f, 3, 0x70 + sp, 8, 6,
+                         0x10, 6, 2, 0x70 + sp, 0, 0x48,
+                         0x0f, 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22])
+        fde = entry(struct.pack("<IIIB", len(cie) + 4, 0x1000, 48, 0) + program)
+        hdr = struct.pack("<4BIii", 1, 0xff, 3, 0x3b, 1, -0x2000, 0x1000 + len(cie))
+        yield f"eh_frame-{machine}", tables(machine, hdr=hdr, eh_frame=cie + fde)
+    exidx = struct.pack("<6I", -0x4000 & 0x7fffffff, 0x8001a8b0, -0x3ff8 & 0x7fffffff, 0xff4, -0x3ff0 & 0x7fffffff, 1)
+    extab = struct.pack("<3I", 0x81019b40, 0x8480b0b0, 0)
+    arm = struct.pack("<6I", 0xe92d4010, 0xe24dd008, 0xebfffffc, 0xe28dd008, 0xe8bd8010, 0xe12fff1e)
+    thumb = struct.pack("<12H", 0xb510, 0xb082, 0xf7ff, 0xfffc, 0xd000, 0xe92d, 0x4ff0,
+                        0xe8bd, 0x4ff0, 0xb002, 0xbd10, 0x4770)
+    for name, code in ("arm", arm), ("thumb", thumb):
+        yield name, tables(2, code * 2, exidx=exidx, extab=extab)
+
+
+def procfs(scratch):
+    def files(n):
+        stat = f"7 (a) R (b) S 1 1 1 0 -1 0 0 0 0 0 {n} {n} 0 0 20 0 1 0 1 4096 1"
+        cpu = f"{n} 0 {n} {n}0 1 0 0 0 0 0"
+        process = {"7/stat": stat, "7/status": "Name:\ta\nUid:\t0\t0\t0\t0\nVmRSS:\t4 kB\nVmSize:\t8 kB",
+                   "7/cmdline": "a"}
+        smaps = f"1000-2000 rw-p 00000000 00:00 0 [heap]\nSize: 4 kB\nRss: {n} kB\nPss: {n} kB\nPrivate_Dirty: 1 kB\n"
+        return {
+            "cpu": {**process, "7/task/7/stat": stat, "stat": f"cpu  {cpu}\ncpu0 {cpu}\nctxt 7"},
+            "diskio": {"vmstat": f"pgpgin {n}\npgpgout {n}", "uptime": f"{n}.50 3.00", "stat": f"cpu  {cpu}",
+                       "diskstats": f" 8 0 sda {n} 0 {n}0 0 {n} 0 {n}0 0 0 {n} 0 5 0 50 0 2 8"},
+            "memory": {**process, "meminfo": "MemTotal: 9 kB\nActive(anon): 2 kB", "vmstat": "pswpout 1",
+                       "7/smaps": smaps * 2, "7/oom_score_adj": "-900"},
+            "network": {"net/dev": f"Inter-|\n face |\n  eth0:{n} 2 0 0 0 0 0 0 {n}00 3 0 0 0 0 0 0"},
+            "process": {**process, "stat": f"cpu  {cpu}", "7/io": f"rchar: {n}\nread_bytes: {n}",
+                        "7/smaps_rollup": smaps},
+        }
+
+    for plugin in files(1):
+        parts = [f"{plugin}-plugin"]
+        for n in 1, 2:
+            parts += [f"proc/{path}\n{text}\n" for path, text in files(n)[plugin].items()] + ["sample"]
+        yield plugin, "\n%%\n".join(parts).encode()
+
+
+MAKERS = (cfi, ftrace_pages, grpc, procfs, ring)
