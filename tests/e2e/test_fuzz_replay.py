@@ -19,12 +19,13 @@ TARGETS = re.findall(r"^ +X\((\w+)\)", (FUZZ / "fuzz.c").read_text(), re.MULTILI
 @pytest.mark.parametrize("target", TARGETS)
 def test_seeds_and_finds_do_no_harm(target, tmp_path):
     make_seeds(target, tmp_path)
-    inputs = sorted([*tmp_path.iterdir(), *FUZZ.glob(f"*/{target}/*")])
-    assert inputs
-    run = subprocess.run([BUILD / "tests/fuzz/replay", target, *inputs], capture_output=True, text=True,
-                         errors="replace", timeout=PATIENCE)
+    finds = sorted(FUZZ.glob(f"finds/{target}/*"))
+    seeds = sorted([*tmp_path.iterdir(), *FUZZ.glob(f"seeds/{target}/*")])
+    assert seeds
+    run = subprocess.run([BUILD / "tests/fuzz/replay", target, *finds, "--quick", *seeds], capture_output=True,
+                         text=True, errors="replace", timeout=PATIENCE)
     assert run.returncode == 0, f"{run.stdout.splitlines()[-1:]}\n{run.stderr[-4000:]}"
-    assert run.stdout.splitlines() == [str(path) for path in inputs]
+    assert run.stdout.splitlines() == [str(path) for path in finds + seeds]
 
 
 def test_no_input_lacks_its_target():

@@ -31,7 +31,7 @@ TARGETS(DECLARE)
 
 static const struct fuzz_target *const targets[] = { TARGETS(ADDRESS) };
 
-bool fuzz_is_replay;
+bool fuzz_is_thorough;
 
 const struct fuzz_target *fuzz_target_named(const char *name)
 {

@@ -15,8 +15,8 @@ struct fuzz_target {
 // Exits if there is none.
 const struct fuzz_target *fuzz_target_named(const char *name);
 
-// A replay takes every way through a target. The fuzzer takes one for each input, for speed.
-extern bool fuzz_is_replay;
+// Whether a target takes every way with an input. The fuzzer takes one, for speed.
+extern bool fuzz_is_thorough;
 
 // For what must hold besides.
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))

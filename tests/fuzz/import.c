@@ -52,7 +52,7 @@ static const char rules_text[] = "p99 duration * < 8ms\n"
 // Counts down, and is true for the one whose turn it is.
 static bool has_turn(uint64_t *turn)
 {
-    return (*turn)-- == 0 || fuzz_is_replay;
+    return (*turn)-- == 0 || fuzz_is_thorough;
 }
 
 static void present(struct trace *trace, uint64_t turn)

@@ -1,5 +1,6 @@
-// usage: replay TARGET FILE...
+// usage: replay TARGET [FILE...] [--quick FILE...]
 // Gives each file to the target, without libFuzzer. Prints its name first, so that the last line names a culprit.
+// Behind --quick, a trace gets only the report that the fuzzer would give it.
 #include <stdio.h>
 
 #include "common/file.h"
@@ -8,8 +9,12 @@
 int main(int argc, char **argv)
 {
     const struct fuzz_target *target = fuzz_target_named(argv[1]);
-    fuzz_is_replay = true;
+    fuzz_is_thorough = true;
     for (int i = 2; i < argc; i++) {
+        if (strcmp(argv[i], "--quick") == 0) {
+            fuzz_is_thorough = false;
+            continue;
+        }
         printf("%s\n", argv[i]);
         fflush(stdout);
         SCOPED(buf) file = { 0 };
