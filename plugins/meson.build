@@ -135,8 +135,10 @@ plugins_lib = static_library(
   'support/sysfs.c',
   'support/target_files.c',
   'support/time_namespace.c',
+  'support/timing_judge.c',
   'support/timing_writer.c',
   'support/tracefs.c',
+  'support/triggers.c',
   'sysevent/broadcast.c',
   'sysevent/connector.c',
   'sysevent/events.c',
@@ -243,4 +245,4 @@ import('pkgconfig').generate(
   description: 'Marks sections, spans, counters, frames and HTTP requests for the Sonde profiler',
   libraries: ['-L${libdir}', '-lsonde-trace'],
 )
-install_data('timing/examples/game.c', 'timing/examples/workers.cc', install_dir: get_option('datadir') / 'sonde/examples')
+install_data('timing/examples/game.c', 'timing/examples/stutter.c', 'timing/examples/workers.cc', install_dir: get_option('datadir') / 'sonde/examples')

@@ -24,3 +24,16 @@ static inline struct clock_snapshot clocks_from_message(const Pb__ClockSnapshot 
     return (struct clock_snapshot){ message->boottime,  message->realtime,         message->realtime_coarse,
                                     message->monotonic, message->monotonic_coarse, message->monotonic_raw };
 }
+
+// The same clocks at another moment: they keep their distances.
+static inline struct clock_snapshot clocks_moved_to(const Pb__ClockSnapshot *message, uint64_t boottime)
+{
+    struct clock_snapshot clocks = clocks_from_message(message);
+    uint64_t shift = boottime - clocks.boottime;
+    return (struct clock_snapshot){ boottime,
+                                    clocks.realtime + shift,
+                                    clocks.realtime_coarse + shift,
+                                    clocks.monotonic + shift,
+                                    clocks.monotonic_coarse + shift,
+                                    clocks.monotonic_raw + shift };
+}

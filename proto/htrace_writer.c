@@ -121,6 +121,19 @@ struct sonde_error *htrace_writer_finish(struct htrace_writer *writer, uint64_t 
     return htrace_writer_sync(writer);
 }
 
+void htrace_seal(struct buf *file, const struct clock_snapshot *clocks, uint64_t duration)
+{
+    struct htrace_writer writer = {
+        .header = { .length = HTRACE_HEADER_SIZE, .clocks = *clocks, .duration = MAX(duration, 1) },
+    };
+    mbedtls_sha256_init(&writer.hash);
+    compat_sha256_starts(&writer.hash);
+    account(&writer, (struct bytes){ file->data + HTRACE_HEADER_SIZE, file->size - HTRACE_HEADER_SIZE });
+    compat_sha256_finish(&writer.hash, writer.header.sha256);
+    mbedtls_sha256_free(&writer.hash);
+    htrace_header_encode(&writer.header, file->data);
+}
+
 uint64_t htrace_writer_size(const struct htrace_writer *writer)
 {
     return writer->header.length;

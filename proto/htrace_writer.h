@@ -28,3 +28,6 @@ struct sonde_error *htrace_writer_sync(struct htrace_writer *writer);
 struct sonde_error *htrace_writer_finish(struct htrace_writer *writer, uint64_t duration);
 
 uint64_t htrace_writer_size(const struct htrace_writer *writer);
+
+// For a whole trace in memory: writes its finished header into the room that was left in front of the records.
+void htrace_seal(struct buf *file, const struct clock_snapshot *clocks, uint64_t duration);

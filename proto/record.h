@@ -8,6 +8,7 @@
 #define RECORD_STATUS "sonde-status"
 #define RECORD_JOURNAL "sonde-journal"
 #define RECORD_OUTPUT "sonde-output"
+#define RECORD_SNAPSHOT "sonde-snapshot"
 #define RECORD_RESERVED_PREFIX "sonde-"
 #define RECORD_CONFIG_SUFFIX "_config"
 

@@ -37,6 +37,12 @@ struct sonde_error *rule_require_trigger(const struct rule *rule)
     return NULL;
 }
 
+struct sonde_error *rule_parse_trigger(const char *text, struct rule *ret)
+{
+    TRY(rule_parse("rule", text, ret));
+    return rule_require_trigger(ret);
+}
+
 bool rule_allows(const struct rule *rule, double value)
 {
     switch (rule->comparison) {

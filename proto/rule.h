@@ -89,6 +89,9 @@ void rule_deinit(struct rule *rule);
 // Refuses a rule that a single plugin cannot judge from each event as it comes.
 struct sonde_error *rule_require_trigger(const struct rule *rule);
 
+// rule_parse() and rule_require_trigger().
+struct sonde_error *rule_parse_trigger(const char *text, struct rule *ret);
+
 // Whether a value, in the rule's unit, keeps to the limit.
 bool rule_allows(const struct rule *rule, double value);
 

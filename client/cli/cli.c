@@ -1,6 +1,7 @@
 #include "client/cli/cli.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "common/log.h"
 #include "common/sheet.h"
@@ -93,4 +94,10 @@ int cli_next_option(int argc, char **argv, const char *short_options, const stru
     if (option == '?')
         exit(refuse_option(argv[optind - 1], long_options));
     return option;
+}
+
+bool cli_is_folder(const char *path)
+{
+    struct stat status;
+    return (*path && path[strlen(path) - 1] == '/') || (stat(path, &status) == 0 && S_ISDIR(status.st_mode));
 }

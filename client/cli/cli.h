@@ -44,3 +44,6 @@ int cli_usage(const char *format, ...) PRINTF_LIKE(1);
 
 // The latest line that they have printed, or NULL.
 const char *cli_last_error(void);
+
+// Whether it is one, or ends with a slash.
+bool cli_is_folder(const char *path);

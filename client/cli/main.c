@@ -19,6 +19,7 @@ extern const struct command record_command;
 extern const struct command report_command;
 extern const struct command rm_command;
 extern const struct command sessions_command;
+extern const struct command snapshot_command;
 extern const struct command sql_command;
 extern const struct command stop_command;
 extern const struct command symbolize_command;
@@ -39,6 +40,7 @@ static const struct command *const commands[] = {
     &export_command,
     &symbolize_command,
     &sessions_command,
+    &snapshot_command,
     &stop_command,
     &pull_command,
     &rm_command,

@@ -1,6 +1,5 @@
 // sonde pull
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "client/cli/remote.h"
 #include "common/clock.h"
@@ -64,17 +63,21 @@ static bool is_file_of(const char *recording, const char *file)
     return strncmp(file, recording, strlen(recording)) == 0 && !strchr(file, '/') && dot && strcmp(dot, ".htrace") == 0;
 }
 
-static bool is_folder(const char *path)
+// For a script: what to give to the commands that read traces.
+static void print_path(const char *path)
 {
-    struct stat status;
-    return (*path && path[strlen(path) - 1] == '/') || (stat(path, &status) == 0 && S_ISDIR(status.st_mode));
+    SCOPED(buf) printable = { 0 };
+    text_append_printable(&printable, path, strlen(path));
+    puts(buf_string(&printable));
 }
 
 static struct sonde_error *pull_files(struct remote *remote, const char *name, const Pb__RecordingInfo *recording,
                                       const char *output, bool several)
 {
     bool split = strlen(recording->files[0]->name) != strlen(name) + strlen(".htrace");
-    const char *folder = output && (split || several || is_folder(output)) ? output : split && !output ? name : NULL;
+    const char *folder = output && (split || several || cli_is_folder(output)) ? output
+                         : split && !output                                    ? name
+                                                                               : NULL;
     if (folder)
         TRY(file_make_dirs(folder, 0777));
     SCOPED(buf) path = { 0 };
@@ -88,12 +91,11 @@ static struct sonde_error *pull_files(struct remote *remote, const char *name, c
         else
             buf_append_string(&path, output ? output : file->name);
         TRY(path.failed ? sonde_error_no_memory() : pull_file(remote, name, file, buf_string(&path)));
+        if (file->snapshot)
+            print_path(buf_string(&path));
     }
-    // For a script: what to give to the commands that read traces.
-    const char *trace = split ? folder : buf_string(&path);
-    SCOPED(buf) printable = { 0 };
-    text_append_printable(&printable, trace, strlen(trace));
-    puts(buf_string(&printable));
+    if (!recording->files[0]->snapshot)
+        print_path(split ? folder : buf_string(&path));
     return NULL;
 }
 
@@ -102,14 +104,19 @@ static struct sonde_error *pull(struct remote *remote, const char *name, const c
     AUTO_PB(Pb__ListRecordingsResponse) stored = NULL;
     TRY(remote_recordings(remote, name, &stored));
     const Pb__RecordingInfo *recording = stored->n_recordings == 1 ? stored->recordings[0] : NULL;
-    if (!recording || !recording->n_files)
+    if (recording && !recording->n_files)
+        return sonde_error_create(
+            SONDE_NOT_FOUND, "%s has saved no snapshot%s", name,
+            recording->state == PB__RECORDING_INFO__STATE__RECORDING ? " yet; 'sonde snapshot' asks for one" : "");
+    if (!recording)
         return sonde_error_create(SONDE_NOT_FOUND, "the device has no file of a recording '%s'", name);
     if (!recording->files[0]->finished)
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "%s is still recording; end it first with 'sonde stop %s'",
                                   name, name);
     TRY(pull_files(remote, name, recording, output, several));
     if (recording->state == PB__RECORDING_INFO__STATE__RECORDING)
-        log_info("note: %s is still recording; these are its finished parts", name);
+        log_info("note: %s is still recording; these are its %s", name,
+                 recording->files[0]->snapshot ? "snapshots so far" : "finished parts");
     else if (recording->state != PB__RECORDING_INFO__STATE__FINISHED)
         log_warning("%s ended early: %s", name, recording->reason);
     return NULL;
@@ -140,8 +147,10 @@ const struct command pull_command = {
     .summary = "Fetch recordings from a device",
     .help = "usage: sonde pull [DEVICE] NAME... [-o FILE|FOLDER]\n"
             "\n"
-            "Writes NAME.htrace, or for a split recording the folder NAME, and prints that path. Each file is checked\n"
-            "against its hash. A download that was interrupted goes on where it stopped.\n"
+            "Writes NAME.htrace, or for a split recording the folder NAME, and prints that path. Snapshots go into\n"
+            "such a folder too, and each one's path is printed. Each file is checked against its hash. A download that "
+            "was\n"
+            "interrupted goes on where it stopped.\n"
             "\n" REMOTE_HELP,
     .run = run,
 };

@@ -124,6 +124,33 @@ struct sonde_error *remote_sessions(struct remote *remote, Pb__ListSessionsRespo
     return remote_call(remote, "ListSessions", &request.base, &pb__list_sessions_response__descriptor, ret);
 }
 
+// A name comes before an id that reads the same.
+static bool is_meant(const Pb__ListSessionsResponse *live, const Pb__SessionInfo *session, const char *word)
+{
+    for (size_t i = 0; i < live->n_sessions; i++)
+        if (strcmp(live->sessions[i]->name, word) == 0)
+            return strcmp(session->name, word) == 0;
+    char id[16];
+    snprintf(id, sizeof id, "%u", session->id);
+    return strcmp(id, word) == 0;
+}
+
+struct sonde_error *remote_find_session(const Pb__ListSessionsResponse *live, const char *word,
+                                        const Pb__SessionInfo **ret)
+{
+    const Pb__SessionInfo *meant = NULL;
+    for (size_t i = 0; i < live->n_sessions; i++) {
+        if (!is_meant(live, live->sessions[i], word))
+            continue;
+        if (meant)
+            return sonde_error_create(SONDE_INVALID_ARGUMENT, "sessions %u and %u are both named %s; give the id",
+                                      meant->id, live->sessions[i]->id, word);
+        meant = live->sessions[i];
+    }
+    *ret = meant;
+    return NULL;
+}
+
 struct sonde_error *remote_recordings(struct remote *remote, const char *name, Pb__ListRecordingsResponse **ret)
 {
     Pb__ListRecordingsRequest request = PB__LIST_RECORDINGS_REQUEST__INIT;

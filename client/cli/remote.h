@@ -68,6 +68,10 @@ struct sonde_error *remote_capabilities(struct remote *remote, Pb__GetCapabiliti
 
 struct sonde_error *remote_sessions(struct remote *remote, Pb__ListSessionsResponse **ret);
 
+// By its name or its id. `ret` becomes NULL if there is none.
+struct sonde_error *remote_find_session(const Pb__ListSessionsResponse *live, const char *word,
+                                        const Pb__SessionInfo **ret);
+
 // All of them for the name "".
 struct sonde_error *remote_recordings(struct remote *remote, const char *name, Pb__ListRecordingsResponse **ret);
 

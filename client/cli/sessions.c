@@ -63,7 +63,9 @@ static void put_recording(struct sheet *sheet, const Pb__RecordingInfo *recordin
         size += recording->files[i]->size;
     sheet_string(sheet, recording->name);
     session ? sheet_int(sheet, session->id) : sheet_null(sheet);
-    sheet_string(sheet, (size_t)recording->state < COUNT_OF(states) ? states[recording->state] : "unknown");
+    sheet_string(sheet, session && session->flight_recorder           ? "armed"
+                        : (size_t)recording->state < COUNT_OF(states) ? states[recording->state]
+                                                                      : "unknown");
     sheet_string(sheet, recording->owner);
     put_time(sheet, recording->started);
     sheet_duration(sheet, (int64_t)(session ? session->elapsed : recording->duration));
@@ -79,13 +81,16 @@ static void put_session(struct sheet *sheet, const Pb__SessionInfo *session)
     static const char *const states[] = { "created", "streaming", "stopped" };
     sheet_string(sheet, session->name);
     sheet_int(sheet, session->id);
-    sheet_string(sheet, (size_t)session->state < COUNT_OF(states) ? states[session->state] : "unknown");
+    bool is_armed = session->flight_recorder && session->state == PB__SESSION_INFO__STATE__RUNNING;
+    sheet_string(sheet, is_armed                                    ? "armed"
+                        : (size_t)session->state < COUNT_OF(states) ? states[session->state]
+                                                                    : "unknown");
     sheet_string(sheet, session->owner);
     put_time(sheet, session->started);
     session->state == PB__SESSION_INFO__STATE__RUNNING ? sheet_duration(sheet, (int64_t)session->elapsed)
                                                        : sheet_null(sheet);
     sheet_null(sheet);
-    sheet_null(sheet);
+    session->flight_recorder ? sheet_int(sheet, session->snapshots) : sheet_null(sheet);
     put_sources(sheet, session->sources, session->n_sources);
     put_labels(sheet, session->labels, session->n_labels);
     sheet_string(sheet, "");

@@ -30,30 +30,12 @@ static struct sonde_error *report_recording(struct remote *remote, const char *n
     return NULL;
 }
 
-// A name comes before an id that reads the same.
-static bool is_meant(const Pb__ListSessionsResponse *live, const Pb__SessionInfo *session, const char *word)
-{
-    for (size_t i = 0; i < live->n_sessions; i++)
-        if (strcmp(live->sessions[i]->name, word) == 0)
-            return strcmp(session->name, word) == 0;
-    char id[16];
-    snprintf(id, sizeof id, "%u", session->id);
-    return strcmp(id, word) == 0;
-}
-
 static struct sonde_error *stop(struct remote *remote, const char *word)
 {
     AUTO_PB(Pb__ListSessionsResponse) live = NULL;
     TRY(remote_sessions(remote, &live));
     const Pb__SessionInfo *meant = NULL;
-    for (size_t i = 0; i < live->n_sessions; i++) {
-        if (!is_meant(live, live->sessions[i], word))
-            continue;
-        if (meant)
-            return sonde_error_create(SONDE_INVALID_ARGUMENT, "sessions %u and %u are both named %s; give the id",
-                                      meant->id, live->sessions[i]->id, word);
-        meant = live->sessions[i];
-    }
+    TRY(remote_find_session(live, word, &meant));
     // A recording that has ended by itself is as stopped as can be.
     if (!meant)
         return report_recording(remote, word);

@@ -2,6 +2,7 @@
 #include "client/lib/api.h"
 #include "proto/plugin_schemas.h"
 #include "proto/record.h"
+#include "proto/rule.h"
 #include "proto/session_config.h"
 #include "proto/textproto.h"
 
@@ -19,15 +20,20 @@ struct sonde_error *sonde_config_parse(const char *text, size_t size, const stru
     return api_give_bytes(&encoded, ret);
 }
 
+struct sonde_error *sonde_trigger_check(const char *text)
+{
+    SCOPED(rule) rule = { 0 };
+    return rule_parse_trigger(text, &rule);
+}
+
 static const ProtobufCMessageDescriptor *schema_of(const char *name)
 {
     static const struct {
         const char *name;
         const ProtobufCMessageDescriptor *schema;
     } own[] = {
-        { RECORD_SESSION, &pb__session_header__descriptor },
-        { RECORD_STATUS, &pb__source_status__descriptor },
-        { RECORD_JOURNAL, &pb__journal_entry__descriptor },
+        { RECORD_SESSION, &pb__session_header__descriptor },  { RECORD_STATUS, &pb__source_status__descriptor },
+        { RECORD_SNAPSHOT, &pb__snapshot_piece__descriptor }, { RECORD_JOURNAL, &pb__journal_entry__descriptor },
         { RECORD_OUTPUT, &pb__command_output__descriptor },
     };
     for (size_t i = 0; i < COUNT_OF(own); i++)

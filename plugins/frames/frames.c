@@ -10,6 +10,7 @@
 #include "plugins/frames/series.h"
 #include "plugins/frames/vblank.h"
 #include "plugins/support/bridge.h"
+#include "plugins/support/triggers.h"
 #include "proto/hidump.pb-c.h"
 
 enum {
@@ -27,6 +28,7 @@ struct frames {
     struct inbox inbox;
     Pb__HidumpConfig *config;
     uint64_t rate_period;
+    struct triggers triggers;
 
     // The frames that are not in the record yet. The inbox settles them before their thread goes away.
     Pb__FrameRun run;
@@ -62,6 +64,18 @@ static void name_run(struct frames *frames, const struct series *series, struct 
     text_repair_utf8(name, strlen(name));
 }
 
+static void judge(struct frames *frames, const struct letter *letter, const struct series *series)
+{
+    struct triggers *triggers = &frames->triggers;
+    const Pb__ProgramThread *thread = letter->thread;
+    struct trigger_task task = { 0 };
+    if (thread)
+        task = (struct trigger_task){ thread->pid, thread->tid, thread->process_name, thread->name };
+    uint32_t rules = triggers_narrow(triggers, triggers_find(triggers, RULE_FRAME, frames->run_name), &task);
+    if (series->began)
+        triggers_judge_time(triggers, rules, frames->run_name, &task, series->began, letter->time, false);
+}
+
 static void add_frame(struct frames *frames, const struct letter *letter, const struct frame_message *frame,
                       struct bytes mark)
 {
@@ -81,6 +95,7 @@ static void add_frame(struct frames *frames, const struct letter *letter, const 
         frames->run_series = series;
         frames->run_end = 0;
     }
+    judge(frames, letter, series);
     run->times[run->n_times++] = letter->time - frames->run_end;
     frames->run_end = letter->time;
     if (frame->origin == FRAME_EGL || frame->origin == FRAME_GLX)
@@ -162,6 +177,7 @@ static void frames_stop(void *state)
 {
     struct frames *frames = state;
     inbox_deinit(&frames->inbox);
+    triggers_deinit(&frames->triggers);
     vblank_deinit(&frames->vblank);
     message_destroy(frames->config);
     free(frames);
@@ -174,6 +190,7 @@ static struct sonde_error *configure(struct frames *frames, struct bytes config)
     if (frames->config->sections > MAX_SECTIONS)
         host->note(host, "sections is %u; the rate is sent %d times a second", frames->config->sections, MAX_SECTIONS);
     frames->rate_period = NS_PER_S / MIN(MAX(frames->config->sections, 1), MAX_SECTIONS);
+    TRY(triggers_init(&frames->triggers, host, TRIGGER_ON(RULE_FRAME)));
     if (!host->is_targeted(host))
         return sonde_error_hint(vblank_open(&frames->vblank, host), "for a program's frames, name it as the target");
     if (frames->config->vblank)

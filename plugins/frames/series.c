@@ -19,6 +19,7 @@ static struct series *find(struct series_set *set, enum frame_origin origin, uin
 const struct series *series_add(struct series_set *set, enum frame_origin origin, uint64_t key, uint64_t time)
 {
     struct series *series = find(set, origin, key);
+    series->began = series->counted_since ? series->last_time : 0;
     if (series->counted_since)
         series->counted++;
     else

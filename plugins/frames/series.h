@@ -13,6 +13,7 @@ struct series {
     unsigned ordinal; // Among those of its origin, from 1.
     uint64_t number;  // Of its latest frame.
     uint64_t last_time;
+    uint64_t began;                  // The frame that has ended then, or 0 if that is not known.
     uint64_t counted, counted_since; // Frames that have ended since the last rate, and when the first of them began.
 };
 

@@ -232,10 +232,18 @@ static int ftrace_run(void *state)
     return plugin_status(ftrace->host, run(ftrace));
 }
 
+static struct sonde_error *flush(struct ftrace *ftrace)
+{
+    TRY(collect(ftrace, clock_boottime(), true));
+    return plugin_is_in_flight_recorder(ftrace->host)
+               ? output_name_processes(&ftrace->drain.output, &ftrace->drain.threads)
+               : NULL;
+}
+
 static int ftrace_flush(void *state)
 {
     struct ftrace *ftrace = state;
-    return plugin_status(ftrace->host, ftrace->finished ? NULL : collect(ftrace, clock_boottime(), true));
+    return plugin_status(ftrace->host, ftrace->finished ? NULL : flush(ftrace));
 }
 
 static int ftrace_probe(const struct sonde_host *host)

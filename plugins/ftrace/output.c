@@ -214,11 +214,16 @@ struct sonde_error *output_gap(struct output *output, uint32_t cpu, uint64_t los
     return NULL;
 }
 
+struct sonde_error *output_name_processes(struct output *output, const struct threads *threads)
+{
+    threads_put_processes(threads, &output->payload);
+    return output->payload.size ? plugin_emit(output->host, &output->payload, 0) : NULL;
+}
+
 struct sonde_error *output_end(struct output *output, const struct kernel_ring *ring, const struct threads *threads)
 {
     TRY(output_flush(output));
     put_stats(output, ring, PB__FTRACE_CPU_STATS_MSG__STATUS__TRACE_END, &output->payload);
     TRY(plugin_emit(output->host, &output->payload, 0));
-    threads_put_processes(threads, &output->payload);
-    return output->payload.size ? plugin_emit(output->host, &output->payload, 0) : NULL;
+    return output_name_processes(output, threads);
 }

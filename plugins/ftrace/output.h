@@ -46,4 +46,5 @@ struct sonde_error *output_add(struct output *output, uint32_t cpu, struct event
 struct sonde_error *output_gap(struct output *output, uint32_t cpu, uint64_t lost);
 
 struct sonde_error *output_flush(struct output *output);
+struct sonde_error *output_name_processes(struct output *output, const struct threads *threads);
 struct sonde_error *output_end(struct output *output, const struct kernel_ring *ring, const struct threads *threads);

@@ -45,6 +45,8 @@ static void end_process(void *context, struct agent_process *process)
     AUTO(heap_ledger) ledger = process->user;
     for (size_t i = 0; i < heap->ledgers.count; i++) {
         if (heap->ledgers.items[i] == ledger) {
+            if (plugin_is_in_flight_recorder(heap->session.host))
+                heap_report_anew(ledger);
             heap_report_changes(ledger, clock_boottime(), UINT64_MAX);
             vec_remove(&heap->ledgers, i);
         }
@@ -235,6 +237,9 @@ static int heap_run(void *state)
 static int heap_flush(void *state)
 {
     struct heap *heap = state;
+    if (plugin_is_in_flight_recorder(heap->session.host))
+        VEC_EACH(ledger, &heap->ledgers)
+            heap_report_anew(*ledger);
     return plugin_status(heap->session.host, collect(heap, true));
 }
 

@@ -95,5 +95,8 @@ void heap_emit_alloc(struct heap_ledger *ledger, struct heap_writer *writer, uin
 void heap_emit_change(struct heap_ledger *ledger, struct heap_writer *writer, Pb__NativeHookData__EventCase kind,
                       uint64_t stamp, struct heap_pages range);
 
+// Makes the next report a whole one, for a reader who has not seen those before it.
+void heap_report_anew(struct heap_ledger *ledger);
+
 // Emits what has changed: the state of the process, statistics, and the blocks held back since before `held_before`.
 void heap_report_changes(struct heap_ledger *ledger, uint64_t time, uint64_t held_before);

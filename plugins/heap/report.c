@@ -160,6 +160,13 @@ static void report_survivors(struct heap_ledger *ledger, uint64_t held_before)
     vec_deinit(&survivors);
 }
 
+void heap_report_anew(struct heap_ledger *ledger)
+{
+    ledger->is_reported = false;
+    VEC_EACH(site, &ledger->sites)
+        site->reported_changes = site->reported_peak = 0;
+}
+
 void heap_report_changes(struct heap_ledger *ledger, uint64_t time, uint64_t held_before)
 {
     const struct heap_options *options = &ledger->session->options;

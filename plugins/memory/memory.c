@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/clock.h"
 #include "plugins/builtin.h"
 #include "plugins/memory/counters.h"
 #include "plugins/memory/dma.h"
 #include "plugins/memory/gpu.h"
 #include "plugins/memory/smaps.h"
+#include "plugins/support/triggers.h"
 #include "proto/pb.h"
 
 // Fields of MemoryData and ProcessMemoryInfo that are appended one by one.
@@ -28,6 +30,7 @@ struct memory {
     struct memory_counters meminfo, vmstat;
     struct process_table table;
     struct drm_clients gpu_clients;
+    struct triggers triggers;
     bool reads_gpu, noted_smaps;
 };
 
@@ -112,6 +115,13 @@ static struct bytes read_smaps(struct memory *memory, const struct process *proc
     return text;
 }
 
+static void judge(struct triggers *triggers, const Pb__ProcessMemoryInfo *info)
+{
+    struct trigger_task task = { info->pid, .process = info->name };
+    triggers_judge_level(triggers, triggers_narrow(triggers, triggers_find(triggers, RULE_MEMORY, ""), &task),
+                         "the resident size", &task, clock_boottime(), (double)info->vm_rss_kb * KIB);
+}
+
 static struct sonde_error *put_process(struct memory *memory, struct entry *entry, bool is_first)
 {
     struct poller *poller = &memory->poller;
@@ -125,6 +135,7 @@ static struct sonde_error *put_process(struct memory *memory, struct entry *entr
     info.pid = process->stat.pid;
     info.name = process->name;
     info.start_time = process->start_time;
+    judge(&memory->triggers, &info);
 
     Pb__AppSummary summary;
     struct bytes smaps = { 0 };
@@ -215,7 +226,10 @@ static int memory_configure(struct poller *poller)
         .entry_size = sizeof(struct entry),
         .everyone = config->report_process_tree || (config->report_dma_mem_info && !host->is_targeted(host)),
     };
-    struct sonde_error *err = memory_counters_init_meminfo(&memory->meminfo, poller);
+    bool has_sizes = config->report_process_tree || (config->report_process_mem_info && host->is_targeted(host));
+    struct sonde_error *err = triggers_init(&memory->triggers, host, has_sizes ? TRIGGER_ON(RULE_MEMORY) : 0);
+    if (!err)
+        err = memory_counters_init_meminfo(&memory->meminfo, poller);
     return plugin_status(host, err ? err : memory_counters_init_vmstat(&memory->vmstat, poller));
 }
 
@@ -226,6 +240,7 @@ static void memory_deinit(struct poller *poller)
     memory_counters_deinit(&memory->vmstat);
     process_table_deinit(&memory->table);
     drm_clients_deinit(&memory->gpu_clients);
+    triggers_deinit(&memory->triggers);
 }
 
 static int memory_prepare(const struct sonde_host *host, const void *config, size_t size, void **state)

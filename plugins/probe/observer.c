@@ -196,6 +196,7 @@ static struct sonde_error *send_events(struct observer *observer)
     const struct sonde_host *host = observer->host;
     TRY(drain(observer));
     TRY(timing_writer_flush(&observer->writer));
+    timing_judge_review(&observer->writer.judge, observer->collector.drained_to);
     host->watermark(host, observer->collector.drained_to);
     if (observer->collector.lost_reported && !observer->has_noted_loss)
         host->note(host, "the kernel's ring ran over: choose a %s that is used less often", observer->search.noun);

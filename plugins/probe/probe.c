@@ -289,6 +289,7 @@ static struct sonde_error *prober_create(const struct sonde_host *host, const vo
     uint32_t type = 0;
     TRY(check_kernel(&type));
     TRY(observer_init(observer, host));
+    TRY(triggers_init(&observer->writer.judge.triggers, host, TRIGGER_ON(RULE_DURATION)));
     observer->attr.type = type;
     observer->attr.sample_regs_user = UINT64_C(1) << stack_pointers[perf_event_kernel_arch()];
     *state = TAKE(prober);

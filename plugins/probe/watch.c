@@ -284,6 +284,7 @@ static struct sonde_error *watcher_create(const struct sonde_host *host, const v
     observer->take_hit = take_hit;
     observer->end_round = end_round;
     TRY(observer_init(observer, host));
+    TRY(triggers_init(&observer->writer.judge.triggers, host, TRIGGER_ON(RULE_COUNTER)));
     observer->attr.sample_regs_user = is_x86() ? STORE_REGISTER_MASK : 1;
     *state = TAKE(watcher);
     return NULL;

@@ -13,6 +13,11 @@
 // What a verb returns for `err`, which this consumes: OK for NULL, else a failure with its message.
 int plugin_status(const struct sonde_host *host, struct sonde_error *err);
 
+static inline bool plugin_is_in_flight_recorder(const struct sonde_host *host)
+{
+    return SONDE_HOST_HAS(host, is_flight_recorder) && host->is_flight_recorder(host);
+}
+
 // Like message_unpack(), with an error that says whose config it was.
 struct sonde_error *plugin_unpack_config(const ProtobufCMessageDescriptor *descriptor, const void *config, size_t size,
                                          void *ret);

@@ -22,6 +22,7 @@ void timing_writer_init(struct timing_writer *writer, const struct sonde_host *h
 
 void timing_writer_deinit(struct timing_writer *writer)
 {
+    timing_judge_deinit(&writer->judge);
     stack_table_deinit(&writer->table);
     buf_deinit(&writer->batch);
     buf_deinit(&writer->payload);
@@ -72,6 +73,7 @@ void timing_writer_gap(struct timing_writer *writer, struct timing_thread *threa
     if (thread == writer->thread)
         end_batch(writer);
     thread->events++;
+    writer->judge.has_gap = true;
 }
 
 struct sonde_error *timing_writer_flush(struct timing_writer *writer)
@@ -82,11 +84,18 @@ struct sonde_error *timing_writer_flush(struct timing_writer *writer)
     TRY(stack_table_take(&writer->table, &definitions, FIELD_DEFINITIONS));
     if (definitions.size && !host->define(host, definitions.data, definitions.size))
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "the session has no room for more names");
+    if (timing_judge_has_rules(&writer->judge) && !writer->payload.failed) {
+        TRY(timing_judge_read(&writer->judge, buf_bytes(&definitions)));
+        TRY(timing_judge_read(&writer->judge, buf_bytes(&writer->payload)));
+        writer->judge.has_gap = false;
+    }
     if (writer->payload.size || writer->payload.failed)
         TRY(plugin_emit(host, &writer->payload, writer->events));
     writer->events = 0;
-    if (host->renew(host))
+    if (host->renew(host)) {
         stack_table_renew(&writer->table);
+        timing_judge_forget_ids(&writer->judge);
+    }
     return NULL;
 }
 

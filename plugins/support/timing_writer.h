@@ -13,6 +13,7 @@
 #include <sonde/plugin.h>
 
 #include "plugins/support/stack_table.h"
+#include "plugins/support/timing_judge.h"
 #include "proto/timing.pb-c.h"
 
 // The caller fills in the first part and zeroes the rest. After a change of name, set `id` to 0.
@@ -32,8 +33,9 @@ struct timing_writer {
     struct timing_thread *thread; // The selected one.
     struct buf batch;             // Its events since `batch_time`.
     uint64_t batch_time, batch_number;
-    struct buf payload; // The finished batches.
-    uint32_t events;    // In those.
+    struct buf payload;        // The finished batches.
+    uint32_t events;           // In those.
+    struct timing_judge judge; // It has the rules that the plugin gives it with triggers_init().
 };
 
 void timing_writer_init(struct timing_writer *writer, const struct sonde_host *host);

@@ -29,6 +29,7 @@ void processes_deinit(struct processes *processes)
     vec_deinit(&processes->all);
     map_deinit(&processes->places);
     vec_deinit(&processes->listed);
+    triggers_deinit(&processes->triggers);
     buf_deinit(&processes->text);
     close_fd(&processes->proc_fd);
 }
@@ -101,13 +102,17 @@ void processes_follow_targets(struct processes *processes)
         processes->all.items[i]->is_followed = descends_from_followed(processes, processes->all.items[i]);
 }
 
-static bool begin(struct processes *processes, const struct known_process *process, enum event_kind kind, uint64_t time)
+static bool is_shown(const struct processes *processes, const struct known_process *process)
 {
     const struct sonde_host *host = processes->host;
     bool is_permitted = host->has_system_grant(host) ||
                         (host->may_profile(host, process->uid) && host->may_profile(host, process->effective_uid));
-    if (!is_permitted || (host->is_targeted(host) && !process->is_followed) ||
-        !event_begin(processes->events, kind, time))
+    return is_permitted && (!host->is_targeted(host) || process->is_followed);
+}
+
+static bool begin(struct processes *processes, const struct known_process *process, enum event_kind kind, uint64_t time)
+{
+    if (!is_shown(processes, process) || !event_begin(processes->events, kind, time))
         return false;
     event_number(processes->events, "pid_", process->pid);
     if (process->uid != UINT32_MAX)
@@ -135,6 +140,9 @@ void processes_report_end(struct processes *processes, const struct known_proces
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (signals[i].number == fatal.number)
             fatal = signals[i];
+    if (fatal.is_crash && is_shown(processes, process))
+        triggers_judge_death(&processes->triggers, &(struct trigger_task){ process->pid, .process = process->name },
+                             fatal.number);
     if (!begin(processes, process, fatal.is_crash ? PROCESS_CRASH : PROCESS_EXIT, time))
         return;
     event_number(events, "LIFETIME_MS", (int64_t)((time - MIN(time, process->start_time)) / NS_PER_MS));

@@ -4,6 +4,7 @@
 
 #include "common/map.h"
 #include "common/procfs.h"
+#include "plugins/support/triggers.h"
 #include "plugins/sysevent/events.h"
 
 enum {
@@ -29,6 +30,7 @@ struct processes {
     struct map places; // In `all`, by pid.
     struct pid_vec listed;
     struct buf text;
+    struct triggers triggers;
     bool failed; // Memory has run out.
 };
 

@@ -98,7 +98,8 @@ static int sysevent_start(void *state)
         host->note(host, WITHOUT_CONNECTOR, err->message);
     scan_processes(&sources->processes, SCAN_FIRST);
     processes_follow_targets(&sources->processes);
-    return SONDE_PLUGIN_OK;
+    return err ? SONDE_PLUGIN_OK
+               : plugin_status(host, triggers_init(&sources->processes.triggers, host, TRIGGER_ON(RULE_NO_CRASH)));
 }
 
 static void sysevent_stop(void *state)

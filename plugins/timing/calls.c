@@ -109,6 +109,7 @@ static const struct translator_kind kind = {
                    "LD_PRELOAD=" LIBRARY,
     .filter_hint = "rules that name functions need the symbol table on the device",
     .thread_size = sizeof(struct call_thread),
+    .judges = TRIGGER_ON(RULE_DURATION),
     .translate = translate,
 };
 

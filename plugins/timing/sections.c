@@ -124,6 +124,7 @@ static const struct translator_kind kind = {
     .requirement = "linked with libsonde-trace",
     .filter_hint = "record without categories to see those that the program has",
     .thread_size = sizeof(struct section_thread),
+    .judges = TRIGGER_ON(RULE_DURATION) | TRIGGER_ON(RULE_COUNTER) | TRIGGER_ON(RULE_FRAME),
     .translate = translate,
 };
 

@@ -109,6 +109,7 @@ struct sonde_error *translator_init(struct translator *translator, const struct 
     timing_writer_init(&translator->writer, host);
     if (!host->is_targeted(host))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s needs a process or a command to record", kind->what);
+    TRY(triggers_init(&translator->writer.judge.triggers, host, kind->judges));
     struct agent_hub_options options = {
         .source = kind->source,
         .what = kind->what,
@@ -138,6 +139,7 @@ static struct sonde_error *collect(struct translator *translator)
     TRY(agent_hub_drain(translator->hub));
     TRY(timing_writer_flush(&translator->writer));
     uint64_t horizon = agent_hub_horizon_time(translator->hub);
+    timing_judge_review(&translator->writer.judge, horizon);
     translator->host->watermark(translator->host, horizon - MIN(horizon, translator->delay));
     return NULL;
 }

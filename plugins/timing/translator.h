@@ -18,6 +18,7 @@ struct translator_kind {
     const char *requirement; // What a program needs, as in "It must be ...".
     const char *filter_hint;
     size_t thread_size;
+    uint32_t judges; // As for triggers_init().
 
     // Encodes whole records until the writer is full. Gives the bytes that it has used, or -1 if they make no sense.
     ssize_t (*translate)(struct translator *translator, struct translated_thread *thread, struct bytes records);

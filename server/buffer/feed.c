@@ -3,7 +3,6 @@
 #include "common/text.h"
 #include "proto/htrace_writer.h"
 #include "proto/pb.h"
-#include "proto/sonde.pb-c.h"
 
 void feed_deinit(struct feed *feed)
 {
@@ -87,7 +86,7 @@ static bool is_news(const struct feed *feed, const struct outbox_status *known, 
            now->lost_at_source != known->lost_at_source;
 }
 
-static void put_status(const struct feed *feed, const struct feed_lane *lane, struct buf *batch)
+Pb__SourceStatus feed_lane_status(const struct feed_lane *lane)
 {
     const struct outbox_status *known = &lane->reader.known;
     Pb__SourceStatus status = PB__SOURCE_STATUS__INIT;
@@ -95,7 +94,13 @@ static void put_status(const struct feed *feed, const struct feed_lane *lane, st
     status.produced = known->produced;
     status.lost_at_source = known->lost_at_source;
     status.watermark = known->watermark;
-    status.ended = known->closed;
+    return status;
+}
+
+static void put_status(const struct feed *feed, const struct feed_lane *lane, struct buf *batch)
+{
+    Pb__SourceStatus status = feed_lane_status(lane);
+    status.ended = lane->reader.known.closed;
     feed_put_message(batch, feed->status_field, RECORD_STATUS, &status.base);
 }
 

@@ -4,6 +4,7 @@
 #include "common/vec.h"
 #include "proto/message.h"
 #include "proto/record.h"
+#include "proto/sonde.pb-c.h"
 #include "server/buffer/outbox.h"
 
 // How records are wrapped in a batch: as this field of a protobuf message, or as in an .htrace.
@@ -42,6 +43,9 @@ struct feed_result {
 
 // Appends records to `batch` while it stays under `budget` bytes, and at least one if there is any.
 struct feed_result feed_read(struct feed *feed, size_t budget, struct buf *batch);
+
+// Where a lane's source stands, as far as the lane has read.
+Pb__SourceStatus feed_lane_status(const struct feed_lane *lane);
 
 // These append a record that does not come from an outbox.
 void feed_put_record(struct buf *batch, uint32_t field, const struct record *record);

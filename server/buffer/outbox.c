@@ -22,11 +22,12 @@ struct entry {
     uint64_t definition; // The last one that existed when the record was emitted.
     uint64_t event_total;
     uint64_t watermark;
+    uint64_t time;
 };
 
 struct outbox {
     char *name;
-    bool keep_oldest;
+    bool keep_oldest, never_released;
     struct bell *bell;
     struct pool *pool;
 
@@ -35,6 +36,7 @@ struct outbox {
     // Every record in the ring belongs to one of these. Only FLATTEN keeps a third, and then queues nothing new.
     struct generation current, previous, third;
     uint32_t newest_queued_generation;
+    struct entry dropped; // The last one.
     uint64_t sequence;
     size_t definition_bytes; // In all three.
     size_t size_at_renew;    // Of the current one, when the plugin last asked.
@@ -52,6 +54,7 @@ struct sonde_error *outbox_create(const struct outbox_options *options, struct o
     *outbox = (struct outbox){
         .name = strdup(options->name),
         .keep_oldest = options->keep_oldest,
+        .never_released = options->never_released,
         .bell = options->bell,
         .pool = options->pool,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -150,6 +153,7 @@ static bool oldest_locked(const struct outbox *outbox, struct entry *entry)
 static void drop_oldest_locked(struct outbox *outbox, const struct entry *oldest)
 {
     ring_drop(&outbox->ring, sizeof *oldest + oldest->size);
+    outbox->dropped = *oldest;
 }
 
 static const struct generation *generation_of_locked(const struct outbox *outbox, const struct entry *entry)
@@ -180,6 +184,7 @@ static bool queue_locked(struct outbox *outbox, const struct record *record)
         .definition = generation_last(&outbox->current),
         .event_total = record->event_total,
         .watermark = record->watermark,
+        .time = record->boottime,
     };
     ring_append(&outbox->ring, &entry, sizeof entry);
     ring_append(&outbox->ring, head.data, head.size);
@@ -321,11 +326,25 @@ static bool read_definitions_locked(const struct generation *generation, uint64_
     return true;
 }
 
+static void join_locked(const struct outbox *outbox, struct outbox_reader *reader)
+{
+    struct entry last = outbox->dropped;
+    for (struct entry entry; entry_at_locked(outbox, reader->position, &entry) && entry.time < reader->join_at;
+         reader->position += sizeof entry + entry.size)
+        last = entry;
+    reader->sequence = last.sequence;
+    reader->known.produced = last.event_total;
+    reader->past = (struct outbox_past){ last.event_total, outbox->dropped.time };
+    reader->join_at = 0;
+}
+
 bool outbox_read(struct outbox *outbox, struct outbox_reader *reader, outbox_sink *sink, void *context,
                  struct outbox_status *status)
 {
     HOLD(&outbox->lock);
     reader->position = MAX(reader->position, outbox->ring.tail);
+    if (reader->join_at)
+        join_locked(outbox, reader);
     for (struct entry entry; entry_at_locked(outbox, reader->position, &entry);
          reader->position += sizeof entry + entry.size) {
         if (entry.sequence <= reader->sequence)
@@ -346,6 +365,8 @@ bool outbox_read(struct outbox *outbox, struct outbox_reader *reader, outbox_sin
 
 void outbox_release(struct outbox *outbox, uint64_t sequence)
 {
+    if (outbox->never_released)
+        return;
     HOLD(&outbox->lock);
     for (struct entry entry; oldest_locked(outbox, &entry) && entry.sequence <= sequence;)
         drop_oldest_locked(outbox, &entry);

@@ -12,9 +12,10 @@ struct outbox;
 struct outbox_options {
     const char *name;
     size_t capacity;
-    bool keep_oldest;  // FLATTEN. Otherwise a full ring evicts its oldest records.
-    struct bell *bell; // Rung whenever there is something new to read. It must outlive the outbox.
-    struct pool *pool; // Charged with its definitions, unless NULL. So must this.
+    bool keep_oldest;    // FLATTEN. Otherwise a full ring evicts its oldest records.
+    struct bell *bell;   // Rung whenever there is something new to read. It must outlive the outbox.
+    struct pool *pool;   // Charged with its definitions, unless NULL. So must this.
+    bool never_released; // Records stay until they are evicted, whoever has read them.
 };
 
 struct sonde_error *outbox_create(const struct outbox_options *options, struct outbox **ret);
@@ -60,11 +61,20 @@ struct outbox_status {
     bool closed;
 };
 
+// What lies before the place where a reader has joined. None of it is that reader's loss.
+struct outbox_past {
+    uint64_t produced;
+    uint64_t forgotten_until; // The stamp of the newest record that the ring has dropped, or 0.
+};
+
 // Zero is the start. To resume, set `sequence` and `definition`.
 struct outbox_reader {
     uint64_t sequence, definition; // The last ones read.
     uint64_t position;
     struct outbox_status known; // As far as the records read so far tell.
+    // If set, the next read joins at the oldest record that is still there and not older, fills `past` and clears this.
+    uint64_t join_at;
+    struct outbox_past past;
 };
 
 // Gives the place for a record of `size` bytes, or NULL to leave that record for the next read.

@@ -88,13 +88,39 @@ static size_t host_room(const struct sonde_host *host)
     return source->outlets.events ? outbox_room(source->outlets.events) : 0;
 }
 
-static void host_trigger(const struct sonde_host *host, const char *reason)
+static void host_trigger_since(const struct sonde_host *host, const char *reason, uint64_t since)
 {
     struct source *source = source_of(host);
     HOLD(&source->lock);
     write_journal_locked(source, PB__JOURNAL_ENTRY__KIND__TRIGGER, reason ? reason : "");
+    snprintf(source->last_trigger.reason, sizeof source->last_trigger.reason, "%s", reason ? reason : "");
+    source->last_trigger.since = since;
     source->triggers++;
     source_tell_loop_locked(source);
+}
+
+static void host_trigger(const struct sonde_host *host, const char *reason)
+{
+    host_trigger_since(host, reason, clock_boottime());
+}
+
+static bool host_is_flight_recorder(const struct sonde_host *host)
+{
+    return source_of(host)->flight_recorder;
+}
+
+static const char *host_trigger_rule(const struct sonde_host *host, size_t index)
+{
+    const Pb__FlightRecorderConfig *config = source_of(host)->flight_recorder;
+    return config && index < config->n_triggers ? config->triggers[index] : NULL;
+}
+
+static void host_accept_rule(const struct sonde_host *host, size_t index)
+{
+    struct source *source = source_of(host);
+    HOLD(&source->lock);
+    if (source->phase < SOURCE_RUNNING && index < SOURCE_MAX_RULES)
+        source->requests.accepted_rules |= UINT32_C(1) << index;
 }
 
 PRINTF_LIKE(2) static void host_note(const struct sonde_host *host, const char *format, ...)
@@ -273,4 +299,8 @@ const struct sonde_host host_functions = {
     .may_attach = host_may_attach,
     .open_log = host_open_log,
     .command_output = host_command_output,
+    .is_flight_recorder = host_is_flight_recorder,
+    .trigger_rule = host_trigger_rule,
+    .accept_rule = host_accept_rule,
+    .trigger_since = host_trigger_since,
 };

@@ -22,6 +22,7 @@ static void source_free(struct source *source)
     vec_deinit(&source->polled);
     bell_deinit(&source->wake);
     free(source->root);
+    message_destroy(source->flight_recorder);
     message_destroy(source->target);
     message_destroy(source->config);
     free(source);
@@ -66,11 +67,16 @@ static bool serve_requests(struct source *source)
 {
     bell_arm(&source->wake);
     pthread_mutex_lock(&source->lock);
-    bool stop = source->stop_requested, flush = source->flush_requested && source->phase == SOURCE_RUNNING;
-    source->flush_requested = false;
+    uint64_t flushes = source->flushes_requested;
+    bool stop = source->stop_requested, flush = flushes != source->flushes_done && source->phase == SOURCE_RUNNING;
     pthread_mutex_unlock(&source->lock);
-    if (flush && !stop && source->plugin.flush && !source->flush_status)
-        source->flush_status = source->plugin.flush(source->state);
+    if (flush && !stop) {
+        if (source->plugin.flush && !source->flush_status)
+            source->flush_status = source->plugin.flush(source->state);
+        HOLD(&source->lock);
+        source->flushes_done = flushes;
+        source_tell_loop_locked(source);
+    }
     return !stop && !source->flush_status;
 }
 
@@ -227,6 +233,8 @@ static struct sonde_error *set_up(struct source *source, const struct source_opt
         TRY(message_copy(&options->config->base, &source->config));
     if (options->target)
         TRY(message_copy(&options->target->base, &source->target));
+    if (options->flight_recorder)
+        TRY(message_copy(&options->flight_recorder->base, &source->flight_recorder));
     uint64_t interval = options->config ? options->config->sample_interval * NS_PER_MS : 0;
     source->host.root = source->root;
     source->host.interval_ns = interval ? interval : DEFAULT_INTERVAL;
@@ -295,7 +303,7 @@ void source_start(struct source *source, const struct timebase *timebase)
 void source_flush(struct source *source)
 {
     HOLD(&source->lock);
-    source->flush_requested = true;
+    source->flushes_requested++;
     bell_ring(&source->wake);
 }
 
@@ -315,8 +323,15 @@ struct source_report source_report(struct source *source)
         .started = source->started || source->phase == SOURCE_RUNNING,
         .target_failed = source->target_failed,
         .has_data = source->has_data,
+        .is_flushing = source->flushes_done != source->flushes_requested,
         .triggers = source->triggers,
     };
+}
+
+struct source_trigger source_last_trigger(struct source *source)
+{
+    HOLD(&source->lock);
+    return source->last_trigger;
 }
 
 const struct source_requests *source_requests(const struct source *source)

@@ -9,6 +9,10 @@
 
 struct source;
 
+enum {
+    SOURCE_MAX_RULES = 32
+};
+
 // Where an instance's results go. Once it is destroyed, it touches none of them.
 struct source_outlets {
     struct outbox *events; // NULL for a probe.
@@ -19,8 +23,9 @@ struct source_outlets {
 // The instance copies all of it.
 struct source_options {
     const struct sonde_plugin *plugin;
-    const Pb__ProfilerPluginConfig *config; // NULL to run the plugin's probe and nothing else.
-    const Pb__SessionTarget *target;        // May be NULL.
+    const Pb__ProfilerPluginConfig *config;          // NULL to run the plugin's probe and nothing else.
+    const Pb__SessionTarget *target;                 // May be NULL.
+    const Pb__FlightRecorderConfig *flight_recorder; // May be NULL.
     pid_t launched_pid;
     const int *output_fd; // The pipe for command_output(). May be NULL.
     const struct grant *grant;
@@ -51,16 +56,25 @@ struct source_report {
     bool started;                    // It is running, or was.
     bool target_failed;              // The error is about the session's target, and no fault of the plugin.
     bool has_data;
+    bool is_flushing; // It has not yet done what source_flush() has asked for.
     uint64_t triggers;
 };
 
 struct source_report source_report(struct source *source);
+
+struct source_trigger {
+    char reason[512];
+    uint64_t since;
+};
+
+struct source_trigger source_last_trigger(struct source *source);
 
 // What the plugin has asked for in prepare and start. Valid once it has been seen running, as long as the instance.
 struct source_requests {
     struct buf effective_config;
     bool has_effective_config;
     VEC(Pb__LaunchVariable *) variables;
+    uint32_t accepted_rules; // A bit for each.
 };
 
 const struct source_requests *source_requests(const struct source *source);

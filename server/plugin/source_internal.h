@@ -13,6 +13,7 @@ struct source {
     struct sonde_plugin plugin;
     Pb__ProfilerPluginConfig *config;
     Pb__SessionTarget *target;
+    Pb__FlightRecorderConfig *flight_recorder;
     pid_t launched_pid;
     struct grant grant;
     char *root;
@@ -32,13 +33,15 @@ struct source {
     pthread_mutex_t lock;          // Guards everything below, and is held while an outlet is used.
     struct source_outlets outlets; // All NULL once abandoned.
     bool abandoned;
-    bool start_requested, flush_requested, stop_requested;
+    bool start_requested, stop_requested;
+    uint64_t flushes_requested, flushes_done;
     struct timebase timebase;
     enum source_phase phase;
     struct sonde_error *reason; // From the last fail().
     struct sonde_error *error;
     struct source_requests requests;
     uint64_t triggers;
+    struct source_trigger last_trigger;
     bool started, target_failed, has_data, sets_watermark, warned_of_size;
 };
 

@@ -28,6 +28,7 @@ static const struct method {
     { "ReleaseLease", &pb__release_lease_request__descriptor, ROLE_OPERATOR, release_lease },
     { "RemoveRecording", &pb__remove_recording_request__descriptor, ROLE_OPERATOR, remove_recording },
     { "RevokeClients", &pb__revoke_clients_request__descriptor, ROLE_ADMIN, revoke_clients },
+    { "SaveSnapshot", &pb__save_snapshot_request__descriptor, ROLE_OPERATOR, save_snapshot },
     { "StartSession", &pb__start_session_request__descriptor, ROLE_OPERATOR, start_session },
     { "StopSession", &pb__stop_session_request__descriptor, ROLE_OPERATOR, stop_session },
     { "SubscribeProfilerEvt", &pb__subscribe_profiler_evt_request__descriptor, ROLE_OPERATOR, subscribe_profiler_events,

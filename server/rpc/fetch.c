@@ -179,7 +179,7 @@ struct sonde_error *fetch_data(struct call *call, const void *argument)
         .feed = { SESSION_DATA, .keep = request->acknowledged, .final_status_only = !request->acknowledged },
         .data_rung = event_new(call->server->base, session->data_bell.fd, EV_READ | EV_PERSIST, pump, fetch),
         .again = evtimer_new(call->server->base, pump, fetch),
-        .only_plugin_data = !request->acknowledged && !session->output,
+        .only_plugin_data = !request->acknowledged && !session->output && !session->snapshots,
     };
     if (!fetch->data_rung || !fetch->again || event_add(fetch->data_rung, NULL) < 0)
         return sonde_error_no_memory();

@@ -28,6 +28,9 @@ method_handler list_recordings, read_recording, remove_recording, list_history;
 // session_methods.c
 method_handler create_session, start_session, pause_session, stop_session, destroy_session, keep_session;
 
+// save_snapshot.c
+method_handler save_snapshot;
+
 // fetch.c
 method_handler fetch_data, acknowledge_data;
 

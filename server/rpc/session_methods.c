@@ -4,6 +4,7 @@
 #include "proto/pb.h"
 #include "server/buffer/journal.h"
 #include "server/rpc/methods.h"
+#include "server/session/triggers.h"
 
 // Of their responses.
 enum {
@@ -223,8 +224,7 @@ struct sonde_error *stop_session(struct call *call, const void *argument)
         struct session *session;
         TRY(sessions_find(&call->server->sessions, call->caller, request->session_id, &session));
         if (session->state == SESSION_RUNNING && session->goal == SESSION_TO_RUN) {
-            journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", request->command_exit->text,
-                        request->command_exit);
+            triggers_see_exit(session, request->command_exit);
             session_stop(session, "the command exited", false);
         }
     }

@@ -11,9 +11,7 @@
 #include "common/file.h"
 #include "common/loop.h"
 #include "common/output_copy.h"
-#include "proto/command_exit.h"
 #include "proto/pb.h"
-#include "server/buffer/journal.h"
 
 #define GRACE_PERIOD (2 * NS_PER_S)
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -346,9 +344,7 @@ bool command_terminate(struct command *command)
     return true;
 }
 
-void command_report_exit(const struct command *command, struct outbox *journal)
+void command_describe_exit(const struct command *command, struct command_exit *exit)
 {
-    struct command_exit exit;
-    command_exit_init(&exit, command->argv.items[0], &command->exit, command->terminated);
-    journal_add(journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", exit.text, &exit.entry);
+    command_exit_init(exit, command->argv.items[0], &command->exit, command->terminated);
 }

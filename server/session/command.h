@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "proto/sonde.pb-c.h"
+#include "proto/command_exit.h"
 #include "server/buffer/outbox.h"
 #include "server/policy.h"
 
@@ -48,5 +48,5 @@ const struct sonde_error *command_error(const struct command *command);
 // Asks the command and its process group to end, and insists after a while. False if there is no need.
 bool command_terminate(struct command *command);
 
-// For COMMAND_EXITED: tells the journal how it went.
-void command_report_exit(const struct command *command, struct outbox *journal);
+// For COMMAND_EXITED.
+void command_describe_exit(const struct command *command, struct command_exit *exit);

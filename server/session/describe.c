@@ -8,13 +8,28 @@ enum {
     PLUGIN_STATE_FIELD = 4
 }; // Of SubscribeProfilerEvtResponse.
 
-struct sonde_error *session_open_feed(const struct session *session, uint32_t data_field, struct feed *feed)
+static bool add_plugin_lanes(const struct session *session, uint32_t field, struct feed *feed)
 {
     bool added = true;
     VEC_EACH(slot, &session->slots)
         if (!slot->skipped)
-            added &= vec_push(&feed->lanes, (struct feed_lane){ slot->outbox, data_field });
-    if (session->output && !session_is_offline(session))
+            added &= vec_push(&feed->lanes, (struct feed_lane){ slot->outbox, field });
+    return added;
+}
+
+struct sonde_error *session_open_recorder_feed(const struct session *session, struct feed *feed)
+{
+    bool added = add_plugin_lanes(session, FEED_AS_FILE, feed) &&
+                 vec_push(&feed->lanes, (struct feed_lane){ session->journal, FEED_AS_FILE });
+    return added ? NULL : sonde_error_no_memory();
+}
+
+struct sonde_error *session_open_feed(const struct session *session, uint32_t data_field, struct feed *feed)
+{
+    bool added = session->snapshots
+                     ? vec_push(&feed->lanes, (struct feed_lane){ session->snapshots, feed->status_field })
+                     : add_plugin_lanes(session, data_field, feed);
+    if (session->output)
         added &= vec_push(&feed->lanes, (struct feed_lane){ session->output, feed->status_field });
     added &= vec_push(&feed->lanes, (struct feed_lane){ session->journal, feed->status_field });
     return added ? NULL : sonde_error_no_memory();

@@ -7,9 +7,8 @@
 #include "proto/message.h"
 #include "server/buffer/journal.h"
 #include "server/session/offline.h"
+#include "server/session/triggers.h"
 
-// How long a destroyed session waits for its reader to take the rest.
-#define LINGER_TIME (10 * NS_PER_S)
 // How long a detached session outlasts its recording, for a client that would still stop and destroy it.
 #define AFTERLIFE_TIME (3 * NS_PER_S)
 // On top of the plugins' time to stop.
@@ -76,6 +75,7 @@ static struct sonde_error *create_instance(struct session *session, struct sessi
         .plugin = &slot->entry->plugin,
         .config = slot->config,
         .target = session->request->target,
+        .flight_recorder = session->config->flight_recorder,
         .launched_pid = session->command ? command_pid(session->command) : 0,
         .output_fd = session->output_copy >= 0 ? &session->output_copy : NULL,
         .grant = &session->grant,
@@ -229,6 +229,7 @@ static struct sonde_error *set_off(struct session *session)
 {
     const Pb__SessionTarget *target = session->request->target;
     TRY(take_requests(session));
+    TRY(triggers_check_judges(session));
     TRY(offline_start(session));
     if (session->command)
         return command_release(session->command, session->variables.items, session->variables.count);
@@ -317,6 +318,10 @@ static size_t tend_instances(struct session *session)
             session_log_event(session, slot, PB__PROFILER_PLUGIN_STATE__EVENT__DATA_READY);
         }
         triggered |= report.triggers != slot->triggers_seen;
+        if (session->flight && report.triggers != slot->triggers_seen) {
+            struct source_trigger trigger = source_last_trigger(slot->instance);
+            flight_fire(session->flight, trigger.reason, trigger.since);
+        }
         slot->triggers_seen = report.triggers;
         if (report.phase == SOURCE_ENDED)
             end_slot(session, slot, report.error ? sonde_error_copy(report.error) : NULL);
@@ -373,6 +378,7 @@ static enum session_state while_running(struct session *session)
         session_stop(session, "no source was left", false);
     if (session->goal == SESSION_TO_STOP)
         return begin_stop(session);
+    triggers_tend_flushes(session);
     if (session->pause_wanted && !session->paused)
         begin_pause(session);
     else if (!session->pause_wanted && session->paused && !left)
@@ -390,8 +396,11 @@ static bool end_command(struct session *session)
         set_deadline(session, COMMAND_STOP_TIME);
     if (command_state(command) == COMMAND_RUNNING && !session->overdue)
         return false;
-    if (command_state(command) == COMMAND_EXITED)
-        command_report_exit(command, session->journal);
+    if (command_state(command) == COMMAND_EXITED) {
+        struct command_exit exit;
+        command_describe_exit(command, &exit);
+        triggers_see_exit(session, &exit.entry);
+    }
     command_destroy(TAKE(session->command));
     return true;
 }
@@ -450,5 +459,5 @@ void session_step(evutil_socket_t fd, short what, void *argument)
     if (LIST_EMPTY(&session->watchers) || session->overdue)
         session_destroy(session);
     else if (!evtimer_pending(session->deadline, NULL))
-        set_deadline(session, LINGER_TIME);
+        set_deadline(session, SESSION_LINGER_TIME);
 }

@@ -6,10 +6,11 @@
 
 struct sonde_error *offline_prepare(struct session *session)
 {
-    if (!session_is_offline(session) || session->recorder)
+    if ((!session_is_offline(session) && !session->flight) || session->recorder)
         return NULL;
     struct recorder_options options = {
-        .store = session->table->store,
+        .store = session_is_offline(session) ? session->table->store : NULL,
+        .flight = session->flight,
         .config = session->config,
         .grant = &session->grant,
         .data_bell = &session->data_bell,
@@ -26,7 +27,7 @@ struct sonde_error *offline_check(struct session *session, enum recorder_phase p
     // Once it has begun to write, a failure ends the recording and no longer the call.
     if (report.error && report.phase != RECORDER_WRITING)
         return sonde_error_copy(report.error);
-    if (report.phase >= RECORDER_READY)
+    if (report.phase >= RECORDER_READY && session_is_offline(session))
         snprintf(session->name, sizeof session->name, "%s", report.name);
     if (report.phase < phase && session->overdue)
         return sonde_error_create(SONDE_DEADLINE_EXCEEDED,
@@ -43,7 +44,7 @@ struct sonde_error *offline_start(struct session *session)
     SCOPED(buf) configs = { 0 };
     SCOPED(feed) feed = { .status_field = FEED_AS_FILE };
     TRY(session_header(session, &header));
-    TRY(session_open_feed(session, FEED_AS_FILE, &feed));
+    TRY(session_open_recorder_feed(session, &feed));
     // The answer to StartSession is still to read its notes.
     feed_find_lane(&feed, RECORD_JOURNAL)->keep = true;
     session_put_configs(session, FEED_AS_FILE, &configs);
@@ -65,8 +66,14 @@ bool offline_close(struct session *session, bool wait)
     if (!session->recorder)
         return true;
     recorder_finish(session->recorder, session->runs ? session->stop_reason : NULL, session->stopped_early);
+    if (session->flight)
+        flight_end(session->flight, wait || (session->doomed && !session->reader) ? 0
+                                    : session->doomed                             ? SESSION_LINGER_TIME
+                                                                                  : UINT64_MAX);
     if (!wait && recorder_report(session->recorder).phase != RECORDER_ENDED)
         return false;
     recorder_destroy(TAKE(session->recorder));
+    if (session->snapshots)
+        outbox_close(session->snapshots);
     return true;
 }

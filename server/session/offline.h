@@ -1,4 +1,5 @@
-// What an OFFLINE session does with its recorder, at each step of its life. For any other session these do nothing.
+// What an OFFLINE session or a flight recorder does with its recorder, at each step of its life. For any other session
+// these do nothing.
 #pragma once
 
 #include "server/session/sessions.h"

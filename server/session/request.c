@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "common/text.h"
+#include "server/session/triggers.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -132,6 +133,7 @@ struct sonde_error *request_check(const struct sessions *table, const struct gra
         return invalid("a session's name must be UTF-8 of at most %d bytes", LONGEST_NAME);
     TRY(request_check_keep_alive(config->keep_alive_time));
     TRY(check_labels(config));
+    TRY(triggers_check_config(config));
     TRY(check_plugins(table, request));
     TRY(check_buffers(request));
     if (request->target)
@@ -165,7 +167,8 @@ struct outbox_options request_ring(const struct sessions *table, const Pb__Creat
     if (config->n_buffers) {
         const Pb__ProfilerSessionConfig__BufferConfig *buffer = config->buffers[config->n_buffers > 1 ? index : 0];
         options.capacity = (size_t)buffer->pages * PAGE_BYTES;
-        options.keep_oldest = buffer->policy == PB__PROFILER_SESSION_CONFIG__BUFFER_CONFIG__POLICY__FLATTEN;
+        options.keep_oldest =
+            !config->flight_recorder && buffer->policy == PB__PROFILER_SESSION_CONFIG__BUFFER_CONFIG__POLICY__FLATTEN;
     }
     return options;
 }
@@ -182,7 +185,9 @@ size_t request_output_capacity(const struct sessions *table, const Pb__CreateSes
 uint64_t request_buffer_bytes(const struct sessions *table, const Pb__CreateSessionRequest *request)
 {
     uint64_t total = request_output_capacity(table, request);
+    // A snapshot holds a copy of the rings, and up to as much again of what follows.
+    uint64_t copies = request->session_config->flight_recorder ? 3 : 1;
     for (size_t i = 0; i < request->n_plugin_configs; i++)
-        total += request_ring(table, request, i).capacity;
+        total += copies * request_ring(table, request, i).capacity;
     return total;
 }

@@ -3,6 +3,8 @@
 
 #include "server/session/sessions.h"
 
+#define SNAPSHOT_STREAM_CAPACITY (2 * MIB)
+
 struct sonde_error *request_check(const struct sessions *table, const struct grant *caller,
                                   const Pb__CreateSessionRequest *request);
 

@@ -50,8 +50,8 @@ static struct sonde_error *create_events(struct session *session)
 
 static struct sonde_error *create_outbox(struct session *session, struct outbox_options options, struct outbox **ret)
 {
-    options.bell = &session->data_bell;
     options.pool = &session->table->pool;
+    options.bell = options.bell ? options.bell : &session->data_bell;
     return outbox_create(&options, ret);
 }
 
@@ -64,12 +64,27 @@ static struct sonde_error *create_slots(struct session *session)
             return sonde_error_no_memory();
         slot->entry = request_plugin(session->table, request, i);
         TRY(message_copy(&request->plugin_configs[i]->base, &slot->config));
-        TRY(create_outbox(session, request_ring(session->table, request, i), &slot->outbox));
+        struct outbox_options ring = request_ring(session->table, request, i);
+        ring.never_released = session->config->flight_recorder;
+        ring.bell = session->config->flight_recorder ? &session->mute_bell : NULL;
+        TRY(create_outbox(session, ring, &slot->outbox));
     }
     size_t output = request_output_capacity(session->table, request);
     if (output)
         TRY(create_outbox(session, (struct outbox_options){ RECORD_OUTPUT, output }, &session->output));
-    return create_outbox(session, (struct outbox_options){ RECORD_JOURNAL, JOURNAL_CAPACITY }, &session->journal);
+    struct outbox_options journal = { RECORD_JOURNAL, JOURNAL_CAPACITY,
+                                      .never_released = session->config->flight_recorder };
+    return create_outbox(session, journal, &session->journal);
+}
+
+static struct sonde_error *create_flight(struct session *session)
+{
+    if (!session->config->flight_recorder)
+        return NULL;
+    if (!session_is_offline(session))
+        TRY(create_outbox(session, (struct outbox_options){ RECORD_SNAPSHOT, SNAPSHOT_STREAM_CAPACITY },
+                          &session->snapshots));
+    return flight_create(session->config->flight_recorder, session->snapshots, &session->state_bell, &session->flight);
 }
 
 struct sonde_error *session_create(struct sessions *table, const struct grant *grant,
@@ -92,6 +107,7 @@ struct sonde_error *session_create(struct sessions *table, const struct grant *g
     snprintf(session->name, sizeof session->name, "%s", session->config->name);
     TRY(create_events(session));
     TRY(create_slots(session));
+    TRY(create_flight(session));
     TRY(session_keep(session, session->config->keep_alive_time));
     session->id = ++table->last_id;
     event_active(session->step, 0, 0);
@@ -130,6 +146,8 @@ void session_destroy(struct session *session)
     command_destroy(session->command);
     exit_watch_destroy(session->exit_watch);
     close_fd(&session->output_copy);
+    flight_destroy(session->flight);
+    outbox_destroy(session->snapshots);
     outbox_destroy(session->output);
     outbox_destroy(session->journal);
     struct event *events[] = {
@@ -187,7 +205,7 @@ struct sonde_error *session_start(struct session *session, Pb__ProfilerPluginCon
     if (session->goal == SESSION_TO_STOP && !session_has_stopped(session))
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "session %u is still stopping; start it once it has",
                                   session->id);
-    if (session->runs && session_is_offline(session))
+    if (session->runs && (session_is_offline(session) || session->flight))
         return sonde_error_create(SONDE_FAILED_PRECONDITION,
                                   "the recording %s is complete; create a new session to record again", session->name);
     TRY(update_configs(session, updates, count));

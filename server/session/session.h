@@ -16,6 +16,9 @@
 #include "server/session/exit_watch.h"
 #include "server/store/recorder.h"
 
+// How long a destroyed session waits for its reader to take the rest.
+#define SESSION_LINGER_TIME (10 * NS_PER_S)
+
 enum session_state {
     SESSION_IDLE,
     SESSION_PREPARING,
@@ -65,10 +68,12 @@ struct session {
     const Pb__ProfilerSessionConfig *config; // In `request`; never NULL.
     VEC(struct session_slot) slots;
     struct outbox *journal;
-    struct outbox *output; // NULL without a command.
+    struct outbox *output;    // NULL without a command.
+    struct outbox *snapshots; // Only for an ONLINE flight recorder, whose stream has this in place of the plugins.
     uint64_t buffer_bytes;
     struct bell state_bell; // Rung by the instances.
     struct bell data_bell;  // Rung by the outboxes, for the one reader.
+    struct bell mute_bell;  // Never armed: for the rings of a flight recorder, which wake nobody.
 
     enum session_state state;
     enum session_goal goal;
@@ -88,6 +93,8 @@ struct session {
     int output_copy; // A pipe with a copy of the command's output, or -1.
     struct exit_watch *exit_watch;
     struct recorder *recorder;
+    struct flight *flight;               // NULL unless it is a flight recorder.
+    uint64_t flushes_begun;              // Of those that it has wanted.
     VEC(Pb__LaunchVariable *) variables; // What the plugins want in the command's environment.
     struct buf plugin_events;            // This run's, each as a SubscribeProfilerEvtResponse.plugin_state.
     uint64_t keep_alive;
@@ -137,7 +144,11 @@ void session_step(evutil_socket_t fd, short what, void *argument);
 
 // describe.c
 
-// One lane for each source. Plugins' records get `data_field`, and the session's own `feed->status_field`.
+// The plugins and the journal, as for a file.
+struct sonde_error *session_open_recorder_feed(const struct session *session, struct feed *feed);
+
+// For the stream: one lane for each source. Plugins' records get `data_field`, and the session's own
+// `feed->status_field`.
 struct sonde_error *session_open_feed(const struct session *session, uint32_t data_field, struct feed *feed);
 
 // Free it with message_destroy().

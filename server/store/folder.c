@@ -42,6 +42,7 @@ static struct sonde_error *list_entry(void *context, const char *entry)
         fstatat(listing->dir_fd, entry, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
         return NULL;
     snprintf(file.name.text, sizeof file.name.text, "%s", entry);
+    file.is_snapshot = file_name_is_snapshot(listing->recording, entry);
     file.size = (uint64_t)status.st_size;
     return vec_push(listing->files, file) ? NULL : sonde_error_no_memory();
 }

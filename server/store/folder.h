@@ -10,8 +10,9 @@
 
 struct folder_file {
     struct file_name name;
-    uint32_t part;
+    uint32_t part; // Or the number of a snapshot.
     uint64_t size;
+    bool is_snapshot;
 };
 
 VEC_TYPE(folder_files, struct folder_file)

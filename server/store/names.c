@@ -7,6 +7,7 @@
 #include "common/clock.h"
 
 #define DIGITS "0123456789"
+#define SNAPSHOT_INFIX ".snapshot-"
 
 static bool may_begin_name(char c)
 {
@@ -69,11 +70,28 @@ struct file_name file_name_of_part(const char *recording, uint32_t part, uint64_
     return name;
 }
 
+struct file_name file_name_of_snapshot(const char *recording, uint32_t number)
+{
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, "%.*s" SNAPSHOT_INFIX "%u" RECORDING_SUFFIX, RECORDING_NAME_MAX, recording,
+             number);
+    return name;
+}
+
+bool file_name_is_snapshot(const char *recording, const char *file)
+{
+    return strncmp(file + strlen(recording), SNAPSHOT_INFIX, strlen(SNAPSHOT_INFIX)) == 0;
+}
+
 bool file_name_parse(const char *recording, const char *file, uint32_t *part)
 {
     if (strncmp(file, recording, strlen(recording)) != 0 || strlen(file) >= sizeof(struct file_name))
         return false;
     const char *rest = file + strlen(recording);
+    if (file_name_is_snapshot(recording, file)) {
+        *part = (uint32_t)strtoul(rest + strlen(SNAPSHOT_INFIX), NULL, 10);
+        return *part && strcmp(file, file_name_of_snapshot(recording, *part).text) == 0;
+    }
     *part = 0;
     // The date, the time and the part.
     size_t numbers = 0;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "common/file.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "proto/clocks.h"
@@ -70,29 +71,6 @@ static struct sonde_error *append_batch(struct parts *parts)
     return as_reason(err);
 }
 
-static Pb__SourceStatus status_of(const struct feed_lane *lane)
-{
-    Pb__SourceStatus status = PB__SOURCE_STATUS__INIT;
-    status.source = (char *)outbox_name(lane->outbox);
-    status.produced = lane->reader.known.produced;
-    status.lost_at_source = lane->reader.known.lost_at_source;
-    status.watermark = lane->reader.known.watermark;
-    return status;
-}
-
-// The clocks move on to the part's beginning, and keep their distances.
-static struct clock_snapshot clocks_at(const Pb__SessionHeader *header, uint64_t boottime)
-{
-    struct clock_snapshot clocks = clocks_from_message(header->clocks);
-    uint64_t shift = boottime - clocks.boottime;
-    return (struct clock_snapshot){ boottime,
-                                    clocks.realtime + shift,
-                                    clocks.realtime_coarse + shift,
-                                    clocks.monotonic + shift,
-                                    clocks.monotonic_coarse + shift,
-                                    clocks.monotonic_raw + shift };
-}
-
 static void put_opening(const struct parts *parts, uint32_t part, const struct clock_snapshot *clocks, struct buf *out)
 {
     enum {
@@ -107,7 +85,7 @@ static void put_opening(const struct parts *parts, uint32_t part, const struct c
     SCOPED(buf) payload = { 0 };
     message_pack(&header.base, &payload);
     VEC_EACH(lane, &parts->feed.lanes) {
-        Pb__SourceStatus before = status_of(lane);
+        Pb__SourceStatus before = feed_lane_status(lane);
         if (part > 1)
             message_put(&payload, BEFORE_FIELD, &before.base);
     }
@@ -121,7 +99,7 @@ static void put_opening(const struct parts *parts, uint32_t part, const struct c
 static struct sonde_error *create_file(struct parts *parts, uint32_t part, uint64_t now, struct folder_file *file,
                                        struct htrace_writer **ret)
 {
-    struct clock_snapshot clocks = clocks_at(parts->header, now);
+    struct clock_snapshot clocks = clocks_moved_to(parts->header->clocks, now);
     *file = (struct folder_file){ file_name_of_part(parts->name.text, part, clocks.realtime), part };
     SCOPED(buf) opening = { 0 };
     put_opening(parts, part, &clocks, &opening);
@@ -184,7 +162,7 @@ static struct sonde_error *split(struct parts *parts)
     AUTO(htrace_writer) writer = NULL;
     TRY(as_reason(create_file(parts, open_file(parts)->part + 1, now, &file, &writer)));
     VEC_EACH(lane, &parts->feed.lanes) {
-        Pb__SourceStatus status = status_of(lane);
+        Pb__SourceStatus status = feed_lane_status(lane);
         status.continued = true;
         feed_put_message(&parts->batch, FEED_AS_FILE, RECORD_STATUS, &status.base);
     }
@@ -251,4 +229,22 @@ struct sonde_error *parts_finish(struct parts *parts, bool drop_queued)
         return unfinished;
     sonde_error_destroy(unfinished);
     return err;
+}
+
+struct sonde_error *parts_add_snapshot(struct parts *parts, uint32_t number, struct bytes trace)
+{
+    struct folder_file file = { file_name_of_snapshot(parts->name.text, number), number, trace.size, true };
+    if (!vec_reserve(&parts->files, 1))
+        return sonde_error_no_memory();
+    TRY(claim_space(parts, trace.size));
+    AUTO_FD fd = openat(parts->dir_fd, FOLDER_NEW_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_write_all(fd, trace.data, trace.size) || fdatasync(fd) < 0 ||
+        renameat(parts->dir_fd, FOLDER_NEW_FILE, parts->dir_fd, file.name.text) < 0) {
+        struct sonde_error *err = sonde_error_errno("write %s", file.name.text);
+        unlinkat(parts->dir_fd, FOLDER_NEW_FILE, 0);
+        return as_reason(err);
+    }
+    fsync(parts->dir_fd);
+    parts->files.items[parts->files.count++] = file;
+    return NULL;
 }

@@ -1,4 +1,5 @@
-// The files of one recording as it is written: one, or split parts that each stand alone. For the recorder's thread.
+// The files of one recording as it is written: one, or split parts or snapshots that each stand alone.
+// For the recorder's thread.
 #pragma once
 
 #include "proto/htrace_writer.h"
@@ -41,3 +42,6 @@ struct sonde_error *parts_write(struct parts *parts, struct feed_result *result,
 
 // Once the outboxes are closed. With `drop_queued`, what plugins still have queued is counted as lost.
 struct sonde_error *parts_finish(struct parts *parts, bool drop_queued);
+
+// For a flight recorder, in place of the three above: writes a whole trace. Errors are as from parts_write().
+struct sonde_error *parts_add_snapshot(struct parts *parts, uint32_t number, struct bytes trace);

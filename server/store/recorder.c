@@ -67,6 +67,8 @@ static bool wait_to_be_told(struct recorder *recorder, bool until_started)
 
 static struct sonde_error *update_catalog(struct recorder *recorder, Pb__RecordingInfo__State state, const char *reason)
 {
+    if (!recorder->options.store)
+        return NULL;
     const Pb__SessionHeader *header = recorder->parts.header;
     Pb__RecordingInfo info = PB__RECORDING_INFO__INIT;
     info.name = recorder->parts.name.text;
@@ -108,7 +110,7 @@ static void close_recording(struct recorder *recorder, const struct sonde_error 
     // The loop no longer changes these.
     bool early = halt ? halt->code != SONDE_OUT_OF_RANGE : recorder->early;
     const char *reason = halt ? halt->message : recorder->reason;
-    AUTO(sonde_error) err = parts_finish(&recorder->parts, halt);
+    AUTO(sonde_error) err = recorder->options.flight ? NULL : parts_finish(&recorder->parts, halt);
     if (err && !halt)
         reason = err->message;
     log_and_drop(update_catalog(
@@ -120,7 +122,8 @@ static bool record(struct recorder *recorder)
 {
     if (!wait_to_be_told(recorder, true))
         return false;
-    struct sonde_error *err = parts_begin(&recorder->parts);
+    struct flight *flight = recorder->options.flight;
+    struct sonde_error *err = flight ? NULL : parts_begin(&recorder->parts);
     if (!err)
         err = update_catalog(recorder, PB__RECORDING_INFO__STATE__RECORDING, "");
     if (err) {
@@ -128,7 +131,7 @@ static bool record(struct recorder *recorder)
         return false;
     }
     report(recorder, RECORDER_WRITING, NULL);
-    AUTO(sonde_error) halt = drain(recorder);
+    AUTO(sonde_error) halt = flight ? flight_run(flight, &recorder->parts) : drain(recorder);
     if (halt)
         report(recorder, RECORDER_WRITING, sonde_error_copy(halt));
     wait_to_be_told(recorder, false);
@@ -143,11 +146,12 @@ static void *run_thread(void *argument)
     struct parts *parts = &recorder->parts;
     const Pb__ProfilerSessionConfig *config = recorder->options.config;
     struct recording_name after_file = recording_name_from_path(config->result_file);
-    struct sonde_error *err = store_begin(parts->store, *config->name ? config->name : after_file.text, *config->name,
-                                          &parts->name, &parts->dir_fd);
+    struct sonde_error *err = !parts->store ? NULL
+                                            : store_begin(parts->store, *config->name ? config->name : after_file.text,
+                                                          *config->name, &parts->name, &parts->dir_fd);
     if (!err) {
         report(recorder, RECORDER_READY, NULL);
-        if (!record(recorder))
+        if (!record(recorder) && parts->store)
             store_abandon(parts->store, parts->name.text);
     }
     report(recorder, RECORDER_ENDED, err);
@@ -164,7 +168,7 @@ static struct parts_limits limits_of(const struct recorder_options *options)
         .max_size = config->result_max_size * (uint64_t)KIB,
         .part_size = config->split_file ? part_mib * MIB : 0,
         .max_parts = config->split_file_max_num ? config->split_file_max_num : DEFAULT_PARTS,
-        .share = grant_share(options->grant, store_quota(options->store)),
+        .share = options->store ? grant_share(options->grant, store_quota(options->store)) : 0,
     };
 }
 

@@ -1,15 +1,17 @@
 // The reader of an OFFLINE session: a thread of its own that moves records from the outboxes into the state folder.
+// It is also a flight recorder's, which moves only snapshots: there, or into the stream of an ONLINE session.
 // These functions are for the loop's thread, and only recorder_destroy() can wait.
 #pragma once
 
 #include "proto/service.pb-c.h"
 #include "server/buffer/feed.h"
-#include "server/store/store.h"
+#include "server/store/flight.h"
 
 struct recorder;
 
 struct recorder_options {
-    struct store *store;
+    struct store *store;                     // NULL for an ONLINE session.
+    struct flight *flight;                   // May be NULL.
     const Pb__ProfilerSessionConfig *config; // Both must outlive the recorder.
     const struct grant *grant;
     struct bell *data_bell;  // That the outboxes ring.

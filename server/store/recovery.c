@@ -51,7 +51,9 @@ static struct sonde_error *enter(const struct recovery *recovery, const char *na
         info.reason = facts.stopped->text;
     } else {
         snprintf(reason, sizeof reason, "the server or the device went down; %s",
-                 unreadable ? unreadable->message : "repaired up to the last whole record");
+                 unreadable                   ? unreadable->message
+                 : header && header->snapshot ? "its snapshots are whole"
+                                              : "repaired up to the last whole record");
         info.state = PB__RECORDING_INFO__STATE__INTERRUPTED;
         info.reason = reason;
         log_warning("the recording %s was interrupted: %s", name, reason);

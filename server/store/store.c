@@ -380,7 +380,8 @@ static struct sonde_error *put_with_files_locked(struct store *store, const Pb__
         Pb__RecordingFile file = PB__RECORDING_FILE__INIT;
         file.name = files.items[i].name.text;
         file.size = files.items[i].size;
-        file.finished = i + 1 < files.count || info->state != PB__RECORDING_INFO__STATE__RECORDING;
+        file.snapshot = files.items[i].is_snapshot ? files.items[i].part : 0;
+        file.finished = file.snapshot || i + 1 < files.count || info->state != PB__RECORDING_INFO__STATE__RECORDING;
         message_put(out, FILES_FIELD, &file.base);
     }
     pb_end(out, begin);

@@ -1,7 +1,7 @@
 // The state folder: recordings, their catalog and their quota.
 //
 //     STATE/catalog.sqlite
-//     STATE/recordings/NAME/NAME.htrace, or its split parts
+//     STATE/recordings/NAME/NAME.htrace, or its split parts or snapshots
 //
 // Any thread may call these. All but the first four touch the disk, and so are not for the loop's thread.
 #pragma once

@@ -100,7 +100,7 @@ int fake_host_setup(void **state)
     assert_non_null(host);
     strcpy(host->root, "/tmp/sonde-fixture-XXXXXX");
     host->table = (struct sonde_host){
-        .size = sizeof host->table,
+        .size = offsetof(struct sonde_host, is_flight_recorder),
         .root = mkdtemp(host->root),
         .interval_ns = NS_PER_S,
         .emit = host_emit,

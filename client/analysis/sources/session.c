@@ -10,6 +10,7 @@ struct session {
     struct trace *trace;
     struct table journal, output;
     uint32_t part;
+    bool has_snapshot;
 };
 
 DEFINE_TABLE(journal_spec, "journal", { "id", COLUMN_ROW }, { "ts" }, { "kind", COLUMN_TEXT },
@@ -102,6 +103,26 @@ static void start_sources(struct session *session, const Pb__SessionHeader *head
     session->part = header->part;
 }
 
+static void describe_snapshot(struct session *session, const Pb__SnapshotInfo *snapshot)
+{
+    struct trace *trace = session->trace;
+    health_describe(trace, "snapshot", "%" PRIu32, snapshot->number);
+    health_describe(trace, "trigger", "%s", snapshot->reason);
+    for (size_t i = 0; i < snapshot->n_shortened; i++) {
+        const Pb__SnapshotInfo__Reach *reach = snapshot->shortened[i];
+        health_note(trace, "snapshot", "%s reaches back only %s before the trigger; a larger --ring keeps more",
+                    reach->source,
+                    units_duration(snapshot->trigger_time - MIN(reach->since, snapshot->trigger_time)).text);
+    }
+    if (snapshot->ended_early)
+        health_note(trace, "snapshot", "it ends before --after had passed; a larger --ring keeps more");
+    if (session->has_snapshot)
+        health_warn(trace, "snapshot",
+                    "several snapshots are read as one trace, which has what they share twice and "
+                    "nothing between them; give one at a time");
+    session->has_snapshot = true;
+}
+
 static bool decode_header(struct session *session, const struct delivery *delivery)
 {
     struct trace *trace = session->trace;
@@ -127,6 +148,8 @@ static bool decode_header(struct session *session, const struct delivery *delive
     health_describe(trace, "owner", "%s", header->owner);
     if (header->target)
         describe_target(trace, header->target);
+    if (header->snapshot)
+        describe_snapshot(session, header->snapshot);
     start_sources(session, header, ts);
     return true;
 }

@@ -61,6 +61,36 @@ static int check_plugin_names(struct remote *remote, const struct config_file *f
     return cli_bad_input(parse(file, (struct sonde_config_options){ .plugin_names = names }, &again));
 }
 
+static struct sonde_error *plan_flight_recorder(struct record_options *options)
+{
+    Pb__FlightRecorderConfig *flight = &options->flight, *from_file = options->plan.session.flight_recorder;
+    if (!from_file && !options->has_ring && !options->triggers.count)
+        return options->before_ms == NOT_GIVEN && options->after_ms == NOT_GIVEN && !options->max_snapshots
+                   ? NULL
+                   : sonde_error_create(SONDE_INVALID_ARGUMENT, "--before, --after and --max-snapshots are for --ring");
+    if (options->jsonl || options->more.options || options->part_size_mib || options->parts_kept)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "a flight recorder gives only snapshots, so it is for 'sonde "
+                                                          "record', without --format jsonl and --split");
+    pb__flight_recorder_config__init(flight);
+    flight->before_ms = 5000;
+    flight->after_ms = 1000;
+    if (from_file)
+        *flight = *from_file;
+    for (size_t i = 0; i < flight->n_triggers; i++)
+        if (!vec_push(&options->triggers, flight->triggers[i]))
+            return sonde_error_no_memory();
+    flight->triggers = options->triggers.items;
+    flight->n_triggers = options->triggers.count;
+    if (options->before_ms != NOT_GIVEN)
+        flight->before_ms = options->before_ms;
+    if (options->after_ms != NOT_GIVEN)
+        flight->after_ms = options->after_ms;
+    if (options->max_snapshots)
+        flight->max_snapshots = options->max_snapshots;
+    options->plan.session.flight_recorder = flight;
+    return NULL;
+}
+
 static struct sonde_error *complete_plan(struct record_options *options)
 {
     Pb__ProfilerSessionConfig *session = &options->plan.session;
@@ -75,6 +105,9 @@ static struct sonde_error *complete_plan(struct record_options *options)
     if (options->detach && trace_files_options()->symbol_paths)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "a detached recording stays on the device; pull it, "
                                                           "then give --symbols to 'sonde symbolize'");
+    TRY(plan_flight_recorder(options));
+    if (session->flight_recorder && trace_files_options()->symbol_paths)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "give --symbols to 'sonde symbolize', with a snapshot");
     return sources_add_plugins(&options->sources, &options->plan);
 }
 

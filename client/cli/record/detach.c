@@ -84,7 +84,8 @@ struct sonde_error *detach_recording(struct record_options *options)
     SCOPED(buf) name = { 0 };
     text_append_printable(&name, created->name, strlen(created->name));
     puts(buf_string(&name));
-    log_info("recording on %s; 'sonde stop %s' ends it, and 'sonde pull %s' fetches it", remote_label(remote),
-             created->name, created->name);
+    bool is_armed = request->session_config->flight_recorder;
+    log_info("%s on %s; 'sonde stop %s' ends it, and 'sonde pull %s' fetches %s", is_armed ? "armed" : "recording",
+             remote_label(remote), created->name, created->name, is_armed ? "its snapshots" : "it");
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "client/cli/record/loss.h"
+#include "client/cli/record/snapshots.h"
 #include "client/cli/record/status_line.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -24,7 +25,8 @@ struct live {
     const char *path;
     struct local_command *command;
     struct live_observer *observer;
-    struct sonde_writer *file;
+    struct sonde_writer *file;       // NULL for a flight recorder, which has
+    struct snapshot_files snapshots; // these.
     struct sonde_recording *recording;
     struct status_line status;
     struct event *tick, *signals[COUNT_OF(watched_signals)];
@@ -43,6 +45,12 @@ static void live_deinit(struct live *live)
     event_destroy(TAKE(live->tick));
     sonde_recording_destroy(TAKE(live->recording));
     sonde_writer_destroy(TAKE(live->file));
+    snapshot_files_deinit(&live->snapshots);
+}
+
+static uint64_t written(const struct live *live)
+{
+    return live->file ? sonde_writer_size(live->file) : 0;
 }
 
 static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
@@ -72,14 +80,19 @@ static struct sonde_error *on_started(void *argument, struct sonde_bytes encoded
     TRY(message_unpack(&pb__start_session_response__descriptor, bytes_of_public(encoded), &response));
     // A local command has the terminal to itself.
     bool has_command = live->command->launch.pid;
-    status_line_begin(&live->status,
-                      has_stdout(live) && (!has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO))));
+    status_line_begin(&live->status, live->file && has_stdout(live) &&
+                                         (!has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO))));
     timer_set(live->tick, TICK);
     if (has_command)
         return own_error(live, local_command_release(live->command, response));
     const Pb__SessionTarget *target = live->request->target;
     bool ends_by_itself = live->request->session_config->sample_duration || (target && target->launch);
-    log_info("recording %s into %s%s", remote_label(live->remote), live->path, ends_by_itself ? "" : "; Ctrl-C stops");
+    if (live->file)
+        log_info("recording %s into %s%s", remote_label(live->remote), live->path,
+                 ends_by_itself ? "" : "; Ctrl-C stops");
+    else
+        log_info("armed on %s as session %u%s", remote_label(live->remote),
+                 sonde_recording_progress(live->recording)->session_id, ends_by_itself ? "" : "; Ctrl-C stops");
     return NULL;
 }
 
@@ -101,6 +114,8 @@ static struct sonde_error *show_journal_entry(struct live *live, struct bytes pa
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && entry->failed) {
         log_warning("the session ended early: %s", entry->text);
         live->stopped_early = true;
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && !live->file) {
+        log_info("stopping, because %s", entry->text);
     }
     return NULL;
 }
@@ -126,17 +141,19 @@ static struct sonde_error *on_record(void *argument, const struct sonde_record *
         TRY(show_journal_entry(live, bytes_of_public(record->payload)));
     else if (strcmp(record->name, SONDE_RECORD_OUTPUT) == 0 && has_stdout(live))
         TRY(pass_on_output(live, bytes_of_public(record->payload)));
+    else if (strcmp(record->name, SONDE_RECORD_SNAPSHOT) == 0 && !live->file)
+        TRY(own_error(live, snapshot_files_add(&live->snapshots, bytes_of_public(record->payload))));
     else
         status_line_observe(&live->status, record);
     if (live->observer)
         live->observer->record(live->observer->context, record);
-    return sonde_writer_add(live->file, record);
+    return live->file ? sonde_writer_add(live->file, record) : NULL;
 }
 
 static struct sonde_error *on_commit(void *argument)
 {
     struct live *live = argument;
-    struct sonde_error *err = own_error(live, sonde_writer_commit(live->file));
+    struct sonde_error *err = live->file ? own_error(live, sonde_writer_commit(live->file)) : NULL;
     return err && err->code == SONDE_RESOURCE_EXHAUSTED ? sonde_error_hint(err, "free some space, or choose another -o")
                                                         : err;
 }
@@ -170,7 +187,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 {
     struct live *live = argument;
     const struct sonde_progress *progress = sonde_recording_progress(live->recording);
-    status_line_show(&live->status, progress, sonde_writer_size(live->file));
+    status_line_show(&live->status, progress, written(live));
     if (live->signal_number && progress->link_is_down && clock_boottime() - live->signalled_at > LINK_PATIENCE)
         sonde_recording_abort(live->recording,
                               sonde_error_create(SONDE_UNAVAILABLE, "stopped while the link was down"));
@@ -208,7 +225,9 @@ static struct sonde_error *set_up(struct live *live)
     }
     if (!(live->tick = event_new(base, -1, EV_PERSIST, on_tick, live)))
         return sonde_error_no_memory();
-    TRY(sonde_writer_create(live->path, &live->file));
+    const Pb__ProfilerSessionConfig *config = live->request->session_config;
+    TRY(config->flight_recorder ? snapshot_files_init(&live->snapshots, live->path, config->name)
+                                : sonde_writer_create(live->path, &live->file));
     return plan_start_recording(live->remote->client, live->request, &callbacks, live, &live->recording);
 }
 
@@ -288,17 +307,19 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     }
     status_line_erase(&live.status);
 
-    err = sonde_writer_finish(live.file);
+    err = live.file ? sonde_writer_finish(live.file) : NULL;
     if (!live.error)
         live.error = TAKE(err);
     sonde_error_destroy(err);
     tell_problem(observer, live.error);
     if (observer)
-        observer->has_written = sonde_writer_size(live.file);
+        observer->has_written = written(&live);
     if (live.error)
         log_error("%s", live.error->message);
-    if (sonde_writer_size(live.file))
+    if (written(&live))
         sum_up(&live);
+    else if (!live.file && !live.error && !live.snapshots.count)
+        log_info("no trigger has fired, so there is no snapshot");
 
     // A recording without an end of its own has done its job, whoever stops it.
     bool had_an_end =

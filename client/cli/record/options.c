@@ -21,7 +21,12 @@ enum {
     FORMAT,
     MAX_SIZE,
     SPLIT,
-    KEEP_PARTS
+    KEEP_PARTS,
+    RING,
+    TRIGGER,
+    BEFORE,
+    AFTER,
+    MAX_SNAPSHOTS
 };
 
 static const struct option own_options[] = {
@@ -41,6 +46,11 @@ static const struct option own_options[] = {
     { "max-size", required_argument, NULL, MAX_SIZE },
     { "split", required_argument, NULL, SPLIT },
     { "keep-parts", required_argument, NULL, KEEP_PARTS },
+    { "ring", required_argument, NULL, RING },
+    { "trigger", required_argument, NULL, TRIGGER },
+    { "before", required_argument, NULL, BEFORE },
+    { "after", required_argument, NULL, AFTER },
+    { "max-snapshots", required_argument, NULL, MAX_SNAPSHOTS },
     { "symbols", required_argument, NULL, OPTION_SYMBOLS },
     { "config", required_argument, NULL, 'c' },
     { "out", required_argument, NULL, 'o' },
@@ -78,6 +88,12 @@ void record_options_print_help(void)
           "  --symbols DIR         afterwards, store names and lines from these debug files in the trace\n"
           "  --buffer SIZE         the ring of each source on the device\n"
           "  --keep-alive T        how long the session survives without us (default: 1m)\n"
+          "\n"
+          "Flight recorder, which saves only snapshots (see 'sonde snapshot'):\n"
+          "  --ring SIZE           keep this much of each source's recent past, in the device's memory\n"
+          "  --trigger RULE        save a snapshot when it is broken: 'duration draw < 20ms'; may repeat\n"
+          "  --before T, --after T what a snapshot holds around that moment (default: 5s and 1s)\n"
+          "  --max-snapshots N     stop after that many (default: 10)\n"
           "\n"
           "On the device (see 'sonde sessions', 'stop', 'pull' and 'rm'):\n"
           "  --detach              record there, print the recording's name and return at once\n"
@@ -150,7 +166,7 @@ static struct sonde_error *parse_size_in(const char *text, uint64_t unit, uint64
     return NULL;
 }
 
-static struct sonde_error *parse_parts(const char *text, uint32_t *ret)
+static struct sonde_error *parse_file_count(const char *text, uint32_t *ret)
 {
     uint64_t count;
     TRY(units_parse_count(text, 1, 1000, &count));
@@ -197,7 +213,19 @@ static struct sonde_error *take_recording_option(struct record_options *options,
     case SPLIT:
         return parse_size_in(value, MIB, MIB, &options->part_size_mib);
     case KEEP_PARTS:
-        return parse_parts(value, &options->parts_kept);
+        return parse_file_count(value, &options->parts_kept);
+    case RING:
+        options->has_ring = true;
+        return parse_buffer(value, plan);
+    case TRIGGER:
+        TRY(sonde_trigger_check(value));
+        return vec_push(&options->triggers, value) ? NULL : sonde_error_no_memory();
+    case BEFORE:
+        return parse_milliseconds(value, NS_PER_MS, 30 * 86400 * NS_PER_S, &options->before_ms);
+    case AFTER:
+        return parse_milliseconds(value, 0, 3600 * NS_PER_S, &options->after_ms);
+    case MAX_SNAPSHOTS:
+        return parse_file_count(value, &options->max_snapshots);
     case 'c':
         options->config_path = value;
         return NULL;
@@ -240,6 +268,7 @@ struct sonde_error *record_options_parse(int argc, char **argv, struct record_op
 {
     struct plan *plan = &options->plan;
     plan_init(plan);
+    options->before_ms = options->after_ms = NOT_GIVEN;
     TRY(sources_init(&options->sources, own_options, options->more.options));
     int command_words = 0;
     for (int i = argc - 1; i > 0; i--)
@@ -276,6 +305,7 @@ struct sonde_error *record_options_parse(int argc, char **argv, struct record_op
 
 void record_options_deinit(struct record_options *options)
 {
+    vec_deinit(&options->triggers);
     plan_deinit(&options->plan);
     sources_deinit(&options->sources);
     remote_deinit(&options->remote);

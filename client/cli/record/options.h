@@ -4,6 +4,8 @@
 #include "client/cli/record/sources.h"
 #include "client/cli/remote.h"
 
+#define NOT_GIVEN UINT32_MAX
+
 // For a command that builds on these options. It also takes files, so its COMMAND must stand behind "--".
 struct more_options {
     const struct option *options; // Numbered from 0x400.
@@ -24,7 +26,11 @@ struct record_options {
     char **command;
     uint32_t duration_ms, keep_alive_ms;
     uint32_t max_size_kib, part_size_mib, parts_kept;
-    bool jsonl, detach, start_server, kill_server, list_plugins, print_port;
+    // A flight recorder's. Times are NOT_GIVEN, and the rest zero, unless a flag has set them.
+    VEC(char *) triggers;
+    uint32_t before_ms, after_ms, max_snapshots;
+    Pb__FlightRecorderConfig flight; // What they and the config come to.
+    bool has_ring, jsonl, detach, start_server, kill_server, list_plugins, print_port;
     bool asks_to_record; // Something was given that only a recording has a use for.
 };
 

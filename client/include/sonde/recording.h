@@ -13,6 +13,7 @@ struct sonde_recording;
 #define SONDE_RECORD_JOURNAL                                                                                           \
     "sonde-journal"                        // JournalEntry: notes, failures, and how the command and the session ended.
 #define SONDE_RECORD_OUTPUT "sonde-output" // CommandOutput
+#define SONDE_RECORD_SNAPSHOT "sonde-snapshot" // SnapshotPiece
 
 // What has arrived of one source.
 struct sonde_source {

@@ -17,6 +17,9 @@ struct sonde_config_options {
 SONDE_FALLIBLE struct sonde_error *
 sonde_config_parse(const char *text, size_t size, const struct sonde_config_options *options, struct sonde_bytes *ret);
 
+// Whether a rule can be one of a flight recorder's `triggers`. The error gives the column of a mistake.
+SONDE_FALLIBLE struct sonde_error *sonde_trigger_check(const char *rule);
+
 // The message in the payloads of the records with this name, such as "CpuData" for "cpu-plugin", "CpuConfig" for
 // "cpu-plugin_config" and "JournalEntry" for "sonde-journal". NULL for a plugin that Sonde does not ship.
 SONDE_API const char *sonde_payload_type(const char *record_name);

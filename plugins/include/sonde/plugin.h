@@ -95,6 +95,7 @@ struct sonde_host {
     size_t (*room)(const struct sonde_host *host);
 
     // Marks this moment in the trace as the one that was looked out for, and has every source flush.
+    // A flight recorder saves a snapshot.
     void (*trigger)(const struct sonde_host *host, const char *reason);
 
     // Tells the user something that is no failure: a fallback, a clamped setting, a field without meaning here.
@@ -146,6 +147,19 @@ struct sonde_host {
     // A non-blocking pipe of sonde_output_chunks, or -1 if the session has no command or its client keeps the output.
     // A session has one, for one reader. The host closes it.
     int (*command_output)(const struct sonde_host *host);
+
+    // Whether the session is a flight recorder, whose readers see only the recent past. flush() should then emit again
+    // whatever still holds and was emitted only once, such as totals that have not changed.
+    bool (*is_flight_recorder)(const struct sonde_host *host);
+
+    // The text of each of a flight recorder's rules, and NULL after the last.
+    const char *(*trigger_rule)(const struct sonde_host *host, size_t index);
+
+    // In prepare or start: this instance judges that rule. A session with a rule that nobody judges does not start.
+    void (*accept_rule)(const struct sonde_host *host, size_t index);
+
+    // trigger(), for something that began at `since`. A snapshot reaches back from there.
+    void (*trigger_since)(const struct sonde_host *host, const char *reason, uint64_t since);
 };
 
 #define SONDE_HOST_HAS(host, member) ((host)->size >= offsetof(struct sonde_host, member) + sizeof((host)->member))
@@ -174,7 +188,7 @@ struct sonde_plugin {
     // Streaming: loops until wait() gives false.
     int (*run)(void *state);
 
-    // Emits what the instance holds back. Called before stop, and after a trigger.
+    // Emits what the instance holds back. Called before stop, after a trigger, and at the end of a snapshot.
     int (*flush)(void *state);
 
     // Puts back what was changed and frees the state. Called once after every prepare that succeeded, started or not.
