@@ -165,6 +165,14 @@ def test_the_heap_of_a_launched_program(device, libc):
     assert heap.total("peak_size", "peak_here") == peak
 
 
+def is_attached(device, pid, bundle):
+    """The 3 s that one attempt may take are few under emulation."""
+    result = sonde("record", *device.flags(bundle), "--heap", "--pid", pid, "-t", "0.1", cwd=device.folder, status=None,
+                   timeout=GUEST_PATIENCE)
+    assert result.returncode == 0 or re.search("no safe moment|does not respond", result.stderr), result.stderr
+    return result.returncode == 0
+
+
 @pytest.mark.parametrize("mode, libc, bundle", [
     *((mode, libc, libc) for mode in ("read", "epoll", "poll", "sigsuspend", "threads", "calculate") for libc in LIBCS),
     ("read", "musl", "glibc")])
@@ -174,6 +182,7 @@ def test_the_heap_of_a_running_program(arm64, mode, libc, bundle):
     with arm64.start(f"sh -c 'echo $$; exec {program} {mode}' 2>&1; echo $?") as target:
         pid = int(target.readline())
         assert target.readline() == b"ready\n"
+        wait_until(lambda: is_attached(arm64, pid, bundle), "a safe moment", GUEST_PATIENCE)
         with arm64.recording("--heap", "--pid", pid, libc=bundle) as trace:
             if mode in ("read", "epoll", "poll"):
                 target.write(b"x")
