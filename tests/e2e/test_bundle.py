@@ -88,7 +88,8 @@ def test_the_static_server_records_programs_with_its_own_libraries(install, tmp_
 
     assert Heap(record("heap", "--heap", 1000)).live("leak_here") == 1000000
     count = "SELECT count(*) FROM callstack WHERE name = "
-    hooked = ["-finstrument-functions", *([device.home / "lib/sonde/libsonde-calls.so"] if libc else [])]
+    own = device.home / "lib/sonde"
+    hooked = ["-finstrument-functions", *([f"-L{own}", f"-Wl,-rpath,{own}", "-lsonde-calls"] if libc else [])]
     assert query(record("calls", "--calls", 100, flags=hooked), f"{count} 'inner'") == [[300]]
     linked = [f"-I{ROOT}/plugins/include", f"-L{device.home}/lib", f"-Wl,-rpath,{device.home}/lib", "-lsonde-trace",
               *(["-Dclosefrom=close"] if libc else [])]
