@@ -33,8 +33,30 @@ static struct sonde_error *write_header(struct htrace_writer *writer)
                                                                           : NULL;
 }
 
+// Adds the whole records among these bytes to the header.
+static void account(struct htrace_writer *writer, struct bytes written)
+{
+    size_t whole = 0;
+    while (written.size - whole >= HTRACE_PREFIX_SIZE) {
+        uint32_t prefix;
+        memcpy(&prefix, written.data + whole, sizeof prefix);
+        if (le32toh(prefix) > written.size - whole - HTRACE_PREFIX_SIZE)
+            break;
+        whole += HTRACE_PREFIX_SIZE + le32toh(prefix);
+        writer->header.segments += 2;
+    }
+    htrace_hash_update(&writer->hash, written.data, whole);
+    writer->header.length += whole;
+}
+
 struct sonde_error *htrace_writer_create(int fd, const char *name, const struct clock_snapshot *clocks,
                                          struct htrace_writer **ret)
+{
+    return htrace_writer_reopen(fd, name, clocks, (struct bytes){ 0 }, ret);
+}
+
+struct sonde_error *htrace_writer_reopen(int fd, const char *name, const struct clock_snapshot *clocks,
+                                         struct bytes records, struct htrace_writer **ret)
 {
     AUTO(htrace_writer) writer = calloc(1, sizeof *writer);
     if (!writer) {
@@ -47,8 +69,10 @@ struct sonde_error *htrace_writer_create(int fd, const char *name, const struct 
     compat_sha256_starts(&writer->hash);
     if (!(writer->name = strdup(name)))
         return sonde_error_no_memory();
+    if (records.size)
+        account(writer, records);
     // EINVAL: a device such as /dev/null.
-    if (ftruncate(fd, 0) < 0 && errno != EINVAL)
+    if (ftruncate(fd, records.size ? (off_t)writer->header.length : 0) < 0 && errno != EINVAL)
         return sonde_error_errno("empty %s", name);
     TRY(write_header(writer));
     *ret = TAKE(writer);
@@ -75,22 +99,6 @@ void htrace_put_record(struct buf *batch, struct bytes encoded)
 {
     htrace_put_prefix(batch, encoded.size);
     buf_append(batch, encoded.data, encoded.size);
-}
-
-// Adds the whole records among these bytes to the header.
-static void account(struct htrace_writer *writer, struct bytes written)
-{
-    size_t whole = 0;
-    while (written.size - whole >= HTRACE_PREFIX_SIZE) {
-        uint32_t prefix;
-        memcpy(&prefix, written.data + whole, sizeof prefix);
-        if (le32toh(prefix) > written.size - whole - HTRACE_PREFIX_SIZE)
-            break;
-        whole += HTRACE_PREFIX_SIZE + le32toh(prefix);
-        writer->header.segments += 2;
-    }
-    htrace_hash_update(&writer->hash, written.data, whole);
-    writer->header.length += whole;
 }
 
 struct sonde_error *htrace_writer_append(struct htrace_writer *writer, struct bytes batch)

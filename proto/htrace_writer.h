@@ -11,6 +11,10 @@ struct htrace_writer;
 struct sonde_error *htrace_writer_create(int fd, const char *name, const struct clock_snapshot *clocks,
                                          struct htrace_writer **ret);
 
+// The same for a file that has these prefixed `records` behind its header. They stay, and what follows them goes.
+struct sonde_error *htrace_writer_reopen(int fd, const char *name, const struct clock_snapshot *clocks,
+                                         struct bytes records, struct htrace_writer **ret);
+
 // Closes the file as it is: without htrace_writer_finish() it reads as cut.
 void htrace_writer_destroy(struct htrace_writer *writer);
 DEFINE_AUTO(htrace_writer)

@@ -9,6 +9,7 @@
 #define RECORD_JOURNAL "sonde-journal"
 #define RECORD_OUTPUT "sonde-output"
 #define RECORD_SNAPSHOT "sonde-snapshot"
+#define RECORD_CLOCK "sonde-clock"
 #define RECORD_RESERVED_PREFIX "sonde-"
 #define RECORD_CONFIG_SUFFIX "_config"
 

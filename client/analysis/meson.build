@@ -118,6 +118,7 @@ analysis_lib = static_library(
   'sources/heap/statistics.c',
   'sources/heap/symbol_table.c',
   'sources/hidump.c',
+  'sources/host_clock.c',
   'sources/http.c',
   'sources/log.c',
   'sources/memory.c',

@@ -30,6 +30,7 @@
     X(heap_stacks) \
     X(heap_statistics) \
     X(hidump) \
+    X(host_clock) \
     X(http) \
     X(irq) \
     X(kernel_events) \

@@ -7,10 +7,12 @@
 extern const struct command farm_add_command;
 extern const struct command farm_lease_command;
 extern const struct command farm_list_command;
+extern const struct command farm_record_command;
 extern const struct command farm_release_command;
 extern const struct command farm_remove_command;
 extern const struct command farm_revoke_command;
 extern const struct command farm_status_command;
+extern const struct command farm_top_command;
 
 // In the order of the help.
 // clang-format off
@@ -19,6 +21,8 @@ static const struct command *const subcommands[] = {
     &farm_remove_command,
     &farm_list_command,
     &farm_status_command,
+    &farm_top_command,
+    &farm_record_command,
     &farm_lease_command,
     &farm_release_command,
     &farm_revoke_command,

@@ -1,14 +1,11 @@
 // sonde top
 #include "client/cli/top/top.h"
 
-#include <signal.h>
-
 #include "client/cli/remote.h"
+#include "client/cli/signals.h"
 #include "client/cli/top/terminal.h"
 #include "common/loop.h"
 
-#define SHORTEST_INTERVAL (100 * NS_PER_MS)
-#define LONGEST_INTERVAL (3600 * NS_PER_S)
 // For the device to confirm the end. Without that, its keep-alive removes the sessions.
 #define FAREWELL_TIME (2 * NS_PER_S)
 
@@ -32,8 +29,6 @@ static const struct option options[] = {
     { "sort", required_argument, NULL, OPTION_SORT },
     { 0 },
 };
-
-static const int ending_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 
 static void close_display(struct top *top)
 {
@@ -87,21 +82,12 @@ static void on_signal(evutil_socket_t number, short what, void *top)
     top_quit(top, NULL);
 }
 
-static struct sonde_error *start(struct top *top, struct event **signals)
+static struct sonde_error *start(struct top *top, struct ending_signals *signals)
 {
     static const struct feed_callbacks callbacks = { .changed = on_changed, .note = on_note, .ended = on_ended };
     top->feed.callbacks = &callbacks;
     top->feed.context = top;
-    signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < COUNT_OF(ending_signals); i++) {
-        // nohup is to be respected.
-        struct sigaction present;
-        if (ending_signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler == SIG_IGN)
-            continue;
-        if (!(signals[i] = evsignal_new(top->base, ending_signals[i], on_signal, top)))
-            return sonde_error_no_memory();
-        event_add(signals[i], NULL);
-    }
+    TRY(ending_signals_watch(signals, top->base, on_signal, top));
     if (top->display->open)
         TRY(top->display->open(top));
     TRY(feed_start(&top->feed));
@@ -117,23 +103,13 @@ static struct sonde_error *watch(struct top *top, struct remote *remote)
     const struct sonde_link_info *link = sonde_client_info(remote->client);
     top->listing.has_our_users = link->transport == SONDE_PRIVATE || link->transport == SONDE_UNIX;
 
-    struct event *signals[COUNT_OF(ending_signals)] = { 0 };
-    if (!(top->error = start(top, signals)))
+    SCOPED(ending_signals) signals = { 0 };
+    if (!(top->error = start(top, &signals)))
         event_base_dispatch(top->base);
     close_display(top);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        event_destroy(signals[i]);
     feed_deinit(&top->feed);
     listing_deinit(&top->listing);
     return TAKE(top->error);
-}
-
-static struct sonde_error *parse_interval(const char *text, uint64_t *ret)
-{
-    TRY(units_parse_duration(text, ret));
-    if (*ret < SHORTEST_INTERVAL || *ret > LONGEST_INTERVAL)
-        return sonde_error_create(SONDE_INVALID_ARGUMENT, "it must be from 100ms to 1h");
-    return NULL;
 }
 
 static struct sonde_error *take_option(struct top *top, int option, const char *value)
@@ -141,7 +117,7 @@ static struct sonde_error *take_option(struct top *top, int option, const char *
     uint64_t pid = 0;
     switch (option) {
     case 'i':
-        return sonde_error_wrap(parse_interval(value, &top->feed.interval), "--interval");
+        return sonde_error_wrap(feed_parse_interval(value, &top->feed.interval), "--interval");
     case 'n':
         return sonde_error_wrap(units_parse_count(value, 1, UINT32_MAX, &top->count), "--count");
     case 'p':

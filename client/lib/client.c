@@ -135,6 +135,11 @@ static void on_established(void *argument)
     send_hello(client);
 }
 
+struct sonde_error *client_restart_error(void)
+{
+    return sonde_error_create(SONDE_ABORTED, "the device's server has been restarted, and its sessions are gone");
+}
+
 // Calls wait for this, because a restarted server gives the same ids to other sessions.
 static struct sonde_error *on_hello(struct sonde_client *client, struct bytes body)
 {
@@ -146,7 +151,7 @@ static struct sonde_error *on_hello(struct sonde_client *client, struct bytes bo
     message_destroy(client->hello);
     client->hello = TAKE(hello);
     if (restarted)
-        return sonde_error_create(SONDE_ABORTED, "the device's server has been restarted, and its sessions are gone");
+        return client_restart_error();
     client->step = SONDE_STEP_DONE;
     struct open_call *call;
     TAILQ_FOREACH(call, &client->calls, link)
@@ -402,6 +407,11 @@ const struct sonde_link_info *sonde_client_info(struct sonde_client *client)
         .bytes_received = client->bytes_received,
     };
     return &client->info;
+}
+
+uint64_t client_server_instance(const struct sonde_client *client)
+{
+    return client->hello ? client->hello->instance : 0;
 }
 
 struct event_base *sonde_client_base(const struct sonde_client *client)

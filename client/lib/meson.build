@@ -11,6 +11,7 @@ libsonde = shared_library(
   'check.c',
   'child.c',
   'client.c',
+  'clock_fit.c',
   'device.c',
   'dial.c',
   'diff.c',

@@ -1,7 +1,11 @@
+#include "client/lib/recording.h"
+
 #include "client/lib/client.h"
+#include "client/lib/clock_fit.h"
 #include "client/lib/tally.h"
 #include "common/loop.h"
 #include "common/random.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "proto/pb.h"
 
@@ -19,12 +23,24 @@ enum {
 #define LONGEST_BACKOFF (2 * NS_PER_S)
 // Keep-alives also measure the device's clock, which drifts.
 #define LONGEST_KEEP_PERIOD (10 * NS_PER_S)
+#define MEASURING_PERIOD NS_PER_S
 #define FAREWELL_TIME (10 * NS_PER_S)
 
+// Round trips in a row, when the clock is measured closely. The first of them often has to wake a processor.
+enum {
+    ROUNDS_BEFORE = 8,
+    ROUNDS_DURING = 3,
+    ROUNDS_AFTER = 4
+};
+
 enum stage {
+    ADOPTING,
     CREATING,
+    MEASURING, // This, PREPARED and CLOSING come with the callback `prepared`.
+    PREPARED,
     STARTING,
     FETCHING,
+    CLOSING,
     DESTROYING,
     ENDED
 };
@@ -35,7 +51,8 @@ struct sonde_recording {
     void *context;
     Pb__CreateSessionRequest *request;
     enum stage stage;
-    uint32_t session_id;
+    uint32_t session_id, adopted_id;
+    uint64_t server;
     struct sonde_error *error;
 
     struct tally tally;
@@ -51,9 +68,12 @@ struct sonde_recording {
     uint64_t backoff;
     uint32_t redials;
 
-    uint64_t clock_asked, best_round_trip;
-    uint64_t clock_offset; // The device's BOOTTIME minus ours.
-    bool knows_clock, knows_delay;
+    uint64_t epoch;       // Our REALTIME minus our BOOTTIME, frozen.
+    uint64_t clock_asked; // 0 unless that call is open.
+    unsigned clock_rounds;
+    struct clock_fit fit;
+    struct sonde_clock_estimate clock;
+    bool knows_delay;
     uint64_t delay;
 };
 
@@ -63,6 +83,23 @@ static void call(struct sonde_recording *recording, const char *method, const Pr
     struct sonde_error *err = client_call(recording->client, method, request, callback, recording);
     if (err)
         sonde_recording_abort(recording, err);
+}
+
+// The tightest of a few tries, because we may be preempted between two readings.
+static uint64_t read_epoch(void)
+{
+    uint64_t epoch = 0, tightest = UINT64_MAX;
+    for (int i = 0; i < 3; i++) {
+        uint64_t before = clock_boottime(), realtime = clock_read(CLOCK_REALTIME), took = clock_boottime() - before;
+        epoch = took < tightest ? realtime - before - took / 2 : epoch;
+        tightest = MIN(tightest, took);
+    }
+    return epoch;
+}
+
+static uint64_t host_time(const struct sonde_recording *recording)
+{
+    return clock_boottime() + recording->epoch;
 }
 
 // The end.
@@ -136,6 +173,7 @@ static void redial_later(struct sonde_recording *recording, struct sonde_error *
     }
     sonde_error_destroy(err);
     sonde_client_cancel(recording->client, recording);
+    recording->clock_asked = 0;
     event_del(recording->keep);
     // With jitter, so that a farm's devices do not all hear from us at once.
     timer_set(recording->resume, recording->backoff / 2 + random_token() % recording->backoff);
@@ -176,34 +214,76 @@ static void on_side_call(void *recording, struct sonde_bytes body, bool end, str
     side_call_succeeded(recording, err);
 }
 
+static void on_described(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err);
+
+static void measure_clock(struct sonde_recording *recording, unsigned rounds)
+{
+    recording->clock_rounds = rounds;
+    if (recording->clock_asked)
+        return;
+    Pb__DescribeDeviceRequest request = PB__DESCRIBE_DEVICE_REQUEST__INIT;
+    recording->clock_asked = host_time(recording);
+    call(recording, "DescribeDevice", &request.base, on_described);
+}
+
 static void on_described(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
+    struct round_trip trip = { .asked = recording->clock_asked, .answered = host_time(recording) };
+    recording->clock_asked = 0;
     AUTO_PB(Pb__DescribeDeviceResponse) response = NULL;
-    if (!succeeded(recording,
-                   err ? err
-                       : message_unpack(&pb__describe_device_response__descriptor, bytes_of_public(body), &response)))
+    err = err ? err : message_unpack(&pb__describe_device_response__descriptor, bytes_of_public(body), &response);
+    if (err && recording->stage == CLOSING) {
+        // Every record is here, and the keep-alive removes the session.
+        sonde_error_destroy(err);
+        recording->session_id = 0;
+        wind_up(recording);
         return;
-    // Behind a busy stream the answer is late, so only a quick one improves on what we know.
-    uint64_t round_trip = clock_boottime() - recording->clock_asked;
-    if (response->clocks && (!recording->knows_clock || round_trip < 2 * recording->best_round_trip)) {
-        recording->clock_offset = response->clocks->boottime - (recording->clock_asked + round_trip / 2);
-        recording->best_round_trip = recording->knows_clock ? MIN(recording->best_round_trip, round_trip) : round_trip;
-        recording->knows_clock = true;
+    }
+    if (!succeeded(recording, err))
+        return;
+    if (response->clocks) {
+        trip.device = response->clocks->boottime;
+        clock_fit_add(&recording->fit, trip);
+    }
+    if (--recording->clock_rounds) {
+        measure_clock(recording, recording->clock_rounds);
+        return;
+    }
+    if (recording->fit.seen)
+        recording->clock = clock_fit_solve(&recording->fit);
+    if (recording->stage == CLOSING) {
+        wind_up(recording);
+    } else if (recording->stage == MEASURING) {
+        recording->stage = PREPARED;
+        recording->callbacks.prepared(recording->context);
     }
 }
 
 static void keep_alive(evutil_socket_t fd, short what, void *argument)
 {
     struct sonde_recording *recording = argument;
-    uint64_t period = recording->request->session_config->keep_alive_time * NS_PER_MS / 4;
-    timer_set(recording->keep, MIN(period, LONGEST_KEEP_PERIOD));
+    bool closely = recording->callbacks.prepared;
+    // With jitter, so that a farm's answers do not wait for each other, nor each for its device's next sample.
+    uint64_t longest = closely ? MEASURING_PERIOD / 2 + random_token() % MEASURING_PERIOD : LONGEST_KEEP_PERIOD;
+    timer_set(recording->keep, MIN(recording->request->session_config->keep_alive_time * NS_PER_MS / 4, longest));
     Pb__KeepSessionRequest request = PB__KEEP_SESSION_REQUEST__INIT;
     request.session_id = recording->session_id;
-    Pb__DescribeDeviceRequest describe = PB__DESCRIBE_DEVICE_REQUEST__INIT;
-    recording->clock_asked = clock_boottime();
-    call(recording, "DescribeDevice", &describe.base, on_described);
+    measure_clock(recording, recording->stage == MEASURING ? ROUNDS_BEFORE : closely ? ROUNDS_DURING : 1);
     call(recording, "KeepSession", &request.base, on_side_call);
+}
+
+static void close_stream(struct sonde_recording *recording)
+{
+    if (!recording->callbacks.prepared) {
+        wind_up(recording);
+        return;
+    }
+    recording->stage = CLOSING;
+    sonde_client_cancel(recording->client, recording);
+    recording->clock_asked = 0;
+    event_del(recording->keep);
+    measure_clock(recording, ROUNDS_AFTER);
 }
 
 static void send_stop(struct sonde_recording *recording)
@@ -250,7 +330,7 @@ static void on_acknowledged(void *argument, struct sonde_bytes body, bool end, s
 }
 
 static struct sonde_error *hand_over(struct sonde_recording *recording, const struct record *fields,
-                                     struct bytes encoded)
+                                     struct bytes encoded, __typeof__(recording->callbacks.record) callback)
 {
     buf_clear(&recording->name);
     buf_append(&recording->name, fields->name.data, fields->name.size);
@@ -268,7 +348,21 @@ static struct sonde_error *hand_over(struct sonde_recording *recording, const st
     if (recording->name.failed)
         return sonde_error_no_memory();
     TRY(tally_add(&recording->tally, fields, &record.source));
-    return recording->callbacks.record(recording->context, &record);
+    return callback ? callback(recording->context, &record) : NULL;
+}
+
+struct sonde_error *recording_replay(struct sonde_recording *recording, const struct record *record,
+                                     struct bytes encoded)
+{
+    recording->has_opening = true;
+    if (!bytes_equal_string(record->name, RECORD_CLOCK))
+        return hand_over(recording, record, encoded, recording->callbacks.replayed);
+    // An estimate bounds the clock just as a round trip does.
+    AUTO_PB(Pb__ClockEstimate) old = NULL;
+    TRY(message_unpack(&pb__clock_estimate__descriptor, record->payload, &old));
+    clock_fit_add(&recording->fit, (struct round_trip){ old->host_ns - old->uncertainty_ns, old->device_ns,
+                                                        old->host_ns + old->uncertainty_ns });
+    return NULL;
 }
 
 static struct sonde_error *deliver(struct sonde_recording *recording, struct bytes response)
@@ -281,7 +375,7 @@ static struct sonde_error *deliver(struct sonde_recording *recording, struct byt
         struct record record;
         if (!record_decode(field.bytes, &record))
             return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged record");
-        TRY(hand_over(recording, &record, field.bytes));
+        TRY(hand_over(recording, &record, field.bytes, recording->callbacks.record));
         recording->has_opening |= field.number == OPENING;
         recording->ack_due |= record.sequence != 0;
         if (record.sequence && field.number == PLUGIN_DATA)
@@ -289,8 +383,9 @@ static struct sonde_error *deliver(struct sonde_recording *recording, struct byt
     }
     if (reader.damaged)
         return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged FetchDataResponse");
-    if (oldest != UINT64_MAX && recording->knows_clock) {
-        int64_t delay = (int64_t)(clock_boottime() + recording->clock_offset - oldest);
+    if (oldest != UINT64_MAX && recording->clock.round_trips) {
+        int64_t delay =
+            (int64_t)(host_time(recording) - recording->clock.host_ns + recording->clock.device_ns - oldest);
         recording->delay = (uint64_t)MAX(delay, 0);
         recording->knows_delay = true;
     }
@@ -305,7 +400,7 @@ static void on_data(void *argument, struct sonde_bytes body, bool end, struct so
     if ((err = deliver(recording, bytes_of_public(body))))
         sonde_recording_abort(recording, err);
     else if (end && recording->stage == FETCHING)
-        wind_up(recording);
+        close_stream(recording);
     else
         acknowledge(recording);
 }
@@ -342,32 +437,53 @@ static void on_started(void *argument, struct sonde_bytes body, bool end, struct
 
 static void resume(evutil_socket_t fd, short what, void *argument);
 
+static void take_session(struct sonde_recording *recording, uint32_t id)
+{
+    recording->session_id = id;
+    recording->server = client_server_instance(recording->client);
+    recording->stage = recording->callbacks.prepared ? MEASURING : STARTING;
+    resume(-1, 0, recording);
+}
+
+static void on_reached(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
+{
+    struct sonde_recording *recording = argument;
+    if (!err && client_server_instance(recording->client) != recording->server)
+        err = client_restart_error();
+    if (succeeded(recording, err))
+        take_session(recording, recording->adopted_id);
+}
+
 static void on_created(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
     AUTO_PB(Pb__CreateSessionResponse) response = NULL;
-    if (!succeeded(recording,
-                   err ? err
-                       : message_unpack(&pb__create_session_response__descriptor, bytes_of_public(body), &response)))
-        return;
-    recording->session_id = response->session_id;
-    recording->stage = STARTING;
-    resume(-1, 0, recording);
+    err = err ? err : message_unpack(&pb__create_session_response__descriptor, bytes_of_public(body), &response);
+    if (succeeded(recording, err))
+        take_session(recording, response->session_id);
+}
+
+static void send_start(struct sonde_recording *recording)
+{
+    Pb__StartSessionRequest request = PB__START_SESSION_REQUEST__INIT;
+    request.session_id = recording->session_id;
+    request.once = true;
+    call(recording, "StartSession", &request.base, on_started);
 }
 
 // Makes the calls of the present stage. Each is safe to repeat.
 static void resume(evutil_socket_t fd, short what, void *argument)
 {
     struct sonde_recording *recording = argument;
-    if (recording->stage == CREATING)
+    Pb__DescribeDeviceRequest anything = PB__DESCRIBE_DEVICE_REQUEST__INIT;
+    if (recording->stage == ADOPTING)
+        call(recording, "DescribeDevice", &anything.base, on_reached);
+    else if (recording->stage == CREATING)
         call(recording, "CreateSession", &recording->request->base, on_created);
     else
         keep_alive(-1, 0, recording);
-    Pb__StartSessionRequest start = PB__START_SESSION_REQUEST__INIT;
-    start.session_id = recording->session_id;
-    start.once = true;
     if (recording->stage == STARTING)
-        call(recording, "StartSession", &start.base, on_started);
+        send_start(recording);
     else if (recording->stage == FETCHING)
         send_fetch(recording);
 }
@@ -383,6 +499,8 @@ struct sonde_error *sonde_recording_create(struct sonde_client *client, struct s
     *recording = (struct sonde_recording){
         .client = client,
         .context = context,
+        .stage = CREATING,
+        .epoch = read_epoch(),
         .resume = evtimer_new(base, resume, recording),
         .keep = evtimer_new(base, keep_alive, recording),
         .finish = evtimer_new(base, on_finish, recording),
@@ -425,6 +543,22 @@ void sonde_recording_destroy(struct sonde_recording *recording)
     sonde_error_destroy(recording->error);
     message_destroy(recording->request);
     free(recording);
+}
+
+void sonde_recording_adopt(struct sonde_recording *recording, uint64_t server, uint32_t session_id)
+{
+    recording->stage = ADOPTING;
+    recording->server = server;
+    recording->adopted_id = session_id;
+}
+
+void sonde_recording_start(struct sonde_recording *recording)
+{
+    if (recording->stage != PREPARED)
+        return;
+    recording->stage = STARTING;
+    if (!evtimer_pending(recording->resume, NULL))
+        send_start(recording);
 }
 
 static void stop(struct sonde_recording *recording, const struct sonde_bytes *command_exit)
@@ -471,8 +605,14 @@ const struct sonde_progress *sonde_recording_progress(struct sonde_recording *re
         .knows_delay = recording->knows_delay,
         .redials = recording->redials,
         .link_is_down = recording->down_since != 0,
+        .server = recording->server,
     };
     return &recording->progress;
+}
+
+const struct sonde_clock_estimate *sonde_recording_clock(const struct sonde_recording *recording)
+{
+    return recording->clock.round_trips ? &recording->clock : NULL;
 }
 
 const struct sonde_source *sonde_recording_source(const struct sonde_recording *recording, size_t index)

@@ -41,6 +41,7 @@ struct sonde_error *tally_add(struct tally *tally, const struct record *record, 
         TRY(message_unpack(&pb__source_status__descriptor, record->payload, &status));
         TRY(find(tally, bytes_of_string(status->source), &source));
         source->counts.produced = MAX(source->counts.produced, status->produced);
+        source->counts.ended |= status->ended;
         source->counts.lost_at_source = MAX(source->counts.lost_at_source, status->lost_at_source);
     } else if (record->sequence || record->definition) {
         TRY(find(tally, record->name, &source));

@@ -34,7 +34,7 @@ static const ProtobufCMessageDescriptor *schema_of(const char *name)
     } own[] = {
         { RECORD_SESSION, &pb__session_header__descriptor },  { RECORD_STATUS, &pb__source_status__descriptor },
         { RECORD_SNAPSHOT, &pb__snapshot_piece__descriptor }, { RECORD_JOURNAL, &pb__journal_entry__descriptor },
-        { RECORD_OUTPUT, &pb__command_output__descriptor },
+        { RECORD_CLOCK, &pb__clock_estimate__descriptor },    { RECORD_OUTPUT, &pb__command_output__descriptor },
     };
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (strcmp(name, own[i].name) == 0)

@@ -143,6 +143,7 @@ struct sonde_error *fleet_open(struct fleet *fleet)
             .size = sizeof options,
             .device = member->entry->device,
             .certs = member->entry->certs ? member->entry->certs : fleet->certs,
+            .compression = fleet->compression,
             .silence_limit = fleet->timeout,
         };
         member->unusable = sonde_client_create(fleet->base, &options, &member->client);

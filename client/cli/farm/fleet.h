@@ -49,6 +49,7 @@ struct fleet {
     VEC(const char *) tags, names;
     const char *certs;
     uint64_t timeout;
+    enum sonde_compression compression;
     bool ignores_lease; // Otherwise, inside `farm lease`, it has only the leased devices unless some are named.
 
     struct sonde_inventory *inventory;

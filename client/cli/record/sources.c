@@ -40,10 +40,11 @@ enum {
 struct sonde_error *sources_init(struct sources *sources, const struct option *own, const struct option *more)
 {
     bool added = true;
-    for (; own->name; own++)
-        added &= vec_push(&sources->options, *own);
+    // Of two with one name, getopt takes the first.
     for (; more && more->name; more++)
         added &= vec_push(&sources->options, *more);
+    for (; own->name; own++)
+        added &= vec_push(&sources->options, *own);
     for (size_t i = 0; added && i < COUNT_OF(families); i++) {
         for (const struct option *option = families[i]->options; option->name; option++) {
             int number = FIRST_OPTION + (int)i * OPTIONS_PER_FAMILY + option->val;

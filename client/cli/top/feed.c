@@ -8,8 +8,18 @@
 #include "proto/network.pb-c.h"
 #include "proto/process.pb-c.h"
 
+#define SHORTEST_INTERVAL (100 * NS_PER_MS)
+#define LONGEST_INTERVAL (3600 * NS_PER_S)
 #define KEEP_ALIVE (60 * NS_PER_S)
 #define LATENESS (2 * NS_PER_S)
+
+struct sonde_error *feed_parse_interval(const char *text, uint64_t *ret)
+{
+    TRY(units_parse_duration(text, ret));
+    if (*ret < SHORTEST_INTERVAL || *ret > LONGEST_INTERVAL)
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "it must be from 100ms to 1h");
+    return NULL;
+}
 
 void feed_deinit(struct feed *feed)
 {

@@ -36,6 +36,8 @@ struct feed {
     struct sonde_error *error;
 };
 
+struct sonde_error *feed_parse_interval(const char *text, uint64_t *ret);
+
 struct sonde_error *feed_start(struct feed *feed);
 void feed_deinit(struct feed *feed);
 

@@ -21,6 +21,7 @@ struct sonde_source {
     uint64_t produced, delivered; // Events. The difference was lost.
     uint64_t lost_at_source;      // The part of that which never reached the session's ring.
     bool is_plugin;               // And not the session's journal or its command's output.
+    bool ended;                   // Nothing more will come.
 };
 
 // A ProfilerPluginData. service.proto explains the fields.
@@ -50,6 +51,11 @@ struct sonde_recording_callbacks {
     void (*link_changed)(void *context, const struct sonde_error *reason);
     // Required. The last call, which may destroy the recording. The callee owns `err`.
     void (*ended)(void *context, struct sonde_error *err);
+    // With this, the session waits for sonde_recording_start() once its plugins are ready, so that many can start
+    // together. The device's clock is then measured closely: before, about once a second, and after.
+    void (*prepared)(void *context);
+    // In place of `record`, for what sonde_writer_reopen() finds in the file.
+    struct sonde_error *(*replayed)(void *context, const struct sonde_record *record);
 };
 
 // `request` is a CreateSessionRequest, as sonde_config_parse() makes one. The session is ONLINE whatever it says. Its
@@ -57,6 +63,13 @@ struct sonde_recording_callbacks {
 SONDE_FALLIBLE struct sonde_error *sonde_recording_create(struct sonde_client *client, struct sonde_bytes request,
                                                           const struct sonde_recording_callbacks *callbacks,
                                                           void *context, struct sonde_recording **ret);
+
+// Before the loop runs on: takes over the session of a client that is gone, in place of creating one. The two numbers
+// are from its sonde_progress. To go on behind what it has stored, see sonde_writer_reopen().
+SONDE_API void sonde_recording_adopt(struct sonde_recording *recording, uint64_t server, uint32_t session_id);
+
+// After `prepared`.
+SONDE_API void sonde_recording_start(struct sonde_recording *recording);
 
 // Before `ended`, this leaves the session to its keep-alive.
 SONDE_API void sonde_recording_destroy(struct sonde_recording *recording);
@@ -80,7 +93,22 @@ struct sonde_progress {
     bool knows_delay;         // Not before the device's clock has been read.
     uint32_t redials;         // Links that were lost and came back.
     bool link_is_down;
+    uint64_t server; // Tells this run of sonded from any other.
 };
+
+// A BOOTTIME t of the device is this REALTIME of ours: host_ns + (t - device_ns) * (1 + drift_ppb / 1e9).
+// Steps of our clock after sonde_recording_create() are left out.
+struct sonde_clock_estimate {
+    uint64_t device_ns, host_ns;
+    int64_t drift_ppb;
+    uint64_t uncertainty_ns; // The most that this can be off between the first round trip and the last, if the drift is
+                             // steady.
+    uint64_t drift_uncertainty_ppb;
+    uint32_t round_trips;
+};
+
+// NULL before the device's clock has been read. Valid until the loop runs on.
+SONDE_API const struct sonde_clock_estimate *sonde_recording_clock(const struct sonde_recording *recording);
 
 // Both results are valid until the loop runs on. Behind the last source comes NULL.
 SONDE_API const struct sonde_progress *sonde_recording_progress(struct sonde_recording *recording);
