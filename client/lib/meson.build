@@ -1,4 +1,5 @@
 enroll_script = custom_target(input: 'enroll.sh', output: 'enroll.sh.inc', command: [quote_lines, '@INPUT@'], capture: true)
+clock_fit_dep = declare_dependency(sources: files('clock_fit.c'), dependencies: public_headers_dep)
 
 # Only what the version script lists is exported, and calls inside the library bind directly.
 version_script = meson.current_source_dir() / 'libsonde.map'
@@ -11,7 +12,6 @@ libsonde = shared_library(
   'check.c',
   'child.c',
   'client.c',
-  'clock_fit.c',
   'device.c',
   'dial.c',
   'diff.c',
@@ -27,7 +27,7 @@ libsonde = shared_library(
   'text.c',
   'writer.c',
   enroll_script,
-  dependencies: [certs_dep, viewer_dep, dependency('jansson')],
+  dependencies: [certs_dep, clock_fit_dep, viewer_dep, dependency('jansson')],
   link_whole: [analysis_lib, viewer_lib], # They have public functions that nothing here calls.
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
   link_depends: version_script,

@@ -30,6 +30,7 @@ if nghttp2_dep.found()
   unit_tests += {'grpc_wire': [server_dep]}
 endif
 if get_option('host_tools')
+  unit_tests += {'clock_fit': [clock_fit_dep, common_dep]}
   unit_tests += {'importer': [analysis_dep]}
   unit_tests += {'library': [libsonde_dep, common_dep]}
   unit_tests += {'top': [top_dep, proto_dep]}
