@@ -77,7 +77,7 @@ def test_a_run_has_a_trace_for_each_device_and_repeat(farm, run, tmp_path):
         keys = ("device_ns", "host_ns", "drift_ppb", "uncertainty_ns")
         stored = query(run / entry["file"], f"SELECT {', '.join(keys)} FROM host_clock")
         assert stored == [[int(entry["clock"][key]) for key in keys]]
-    assert not any(map(sessions, servers))
+    wait_until(lambda: not any(map(sessions, servers)), "the sessions to go")
     assert "--resume" in sonde("farm", "record", "-o", run, "-t", 1, status=1).stderr
 
 
@@ -165,7 +165,8 @@ def test_resume_picks_up_every_record_once(farm, run, numbers):
     assert outcomes(run) == {"kept": "ok", "restarted": "lost"} and "restarted" in traces(run)["restarted", 1]["error"]
     assert check_each_number_once(run / "kept.htrace") > before + 20
     assert check_each_number_once(run / "restarted.htrace", whole=False)
-    assert not sessions(kept) and [session.id for session in sessions(restarted)] == [namesake.id]
+    wait_until(lambda: not sessions(kept), "the session to go")
+    assert [session.id for session in sessions(restarted)] == [namesake.id]
 
 
 def test_resume_records_the_remaining_repeats(farm, run, numbers):

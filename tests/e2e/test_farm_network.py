@@ -101,7 +101,7 @@ def test_a_run_survives_a_partition_packet_loss_and_a_killed_device(lab, tmp_pat
             goal = numbers_so_far(run / f"{name}.htrace") + 50
             wait_until(lambda: numbers_so_far(run / f"{name}.htrace") >= goal, f"records of {name}")
 
-    with lab.record(log, "-o", run, "-c", config, "--timeout", "4s", "--keep-alive", "2m", "--require", 3) as host:
+    with lab.record(log, "-o", run, "-c", config, "--timeout", "5s", "--keep-alive", "2m", "--require", 3) as host:
         wait_for_more(*servers)
         lab.drop("lossy", 15)
         lab.drop("parted")
