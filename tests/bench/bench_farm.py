@@ -21,9 +21,10 @@ def record(run, count):
     """The host's CPU seconds and peak bytes, and the manifest's entries."""
     # GNU time, because a child of this process would start out with this process's peak.
     usage = run.with_suffix(".usage")
-    subprocess.run(["/usr/bin/time", "-f", "%U %S %M", "-o", usage, SONDE, "farm", "record", "--tag", f"first{count}", "-o",
-                    run, "-t", str(SECONDS), "--stats", "--stats-interval", "100ms", "--timeout", "60s"], check=True,
-                   stderr=subprocess.DEVNULL)
+    command = [SONDE, "farm", "record", "--tag", f"first{count}", "-o", run, "-t", str(SECONDS), "--stats",
+               "--stats-interval", "100ms", "--timeout", "60s", "--patience", "60s"]
+    host = subprocess.run(["/usr/bin/time", "-f", "%U %S %M", "-o", usage, *command], stderr=subprocess.PIPE, text=True)
+    assert host.returncode == 0, host.stderr
     user, system, peak = map(float, usage.read_text().split())
     return user + system, peak * 1024, list(traces(run).values())
 

@@ -22,8 +22,8 @@ class Lab:
     def add(self, name, shift=0):
         self.count += 1
         net = f"10.0.{self.count}"
-        server = self.start_server(wrapper=["unshare", "--net", "--time", f"--boottime={shift}", f"--monotonic={shift}"],
-                                   listen=["0.0.0.0:0"])
+        apart = ["unshare", "--net", "--time", f"--boottime={shift}", f"--monotonic={shift}"]
+        server = self.start_server(wrapper=apart, listen=["0.0.0.0:0"])
         self.run(["ip", "-batch", "-"], input=f"link add {name} type veth peer name eth0 netns {server.pid}\n"
                  f"address add {net}.1/24 dev {name}\nlink set {name} up\n")
         subprocess.run(["nsenter", f"--target={server.pid}", "--net", "ip", "-batch", "-"], check=True, text=True,
@@ -107,7 +107,7 @@ def test_a_run_survives_a_partition_packet_loss_and_a_killed_device(lab, tmp_pat
         lab.drop("parted")
         servers["killed"].kill()
         wait_for_more("calm", "lossy")
-        wait_until(lambda: "parted: lost the link" in log.read_text() and lab.has_dropped("lossy"), "the trouble to show")
+        wait_until(lambda: "parted: lost the link" in log.read_text() and lab.has_dropped("lossy"), "the trouble")
         lab.mend("parted")
         lab.mend("lossy")
         wait_for_more("parted", "lossy")
