@@ -114,6 +114,9 @@ def test_breaking_a_lease_stops_its_script(server, pki):
         assert "only an admin" in sonde("farm", "release", "a", status=1).stderr
         wait_until(lambda: "broke the lease of operator" in sonde("farm", "release", "a-as-admin").stderr)
         assert job.wait(PATIENCE) == 1 and "lost a: admin has broken" in job.stderr.read()
+    with holding("--device", "a", "--ttl", "1h") as job:
+        sonde("farm", "release", "a-as-admin")
+        assert "had been broken" in finish(job)[1]
 
 
 def test_silent_and_refusing_boards_are_passed_over(server, pki):
@@ -132,3 +135,10 @@ def test_mistakes(server):
     assert "give a script" in sonde("farm", "lease", status=2).stderr
     assert "no-such-script" in sonde("farm", "lease", "--", "./no-such-script", status=127).stderr
     assert not holders()
+
+
+def test_a_job_whose_certificate_is_revoked_is_stopped(server, pki):
+    enlist("a", server, certs=pki.issue_client("evicted"))
+    with holding("--ttl", "2s") as job:
+        pki.revoke("evicted", server.certs)
+        assert job.wait(PATIENCE) == 1 and "revoked" in job.stderr.read()

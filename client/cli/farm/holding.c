@@ -12,6 +12,7 @@
 
 enum {
     RENEWALS_PER_PERIOD = 4,
+    RELEASE_RETRIES = 2, // After a reboot, one call finds the link dead and the next finds the server new.
     OBSTACLES_SHOWN = 20
 };
 
@@ -117,9 +118,8 @@ static void give_back(struct holding *holding)
 {
     Pb__ReleaseLeaseRequest request = PB__RELEASE_LEASE_REQUEST__INIT;
     request.token = holding->request.token;
-    // After a reboot, one call finds the link dead and the next finds the server new.
-    for (int tries_left = 2; count(holding, CLAIM_HELD); tries_left--) {
-        fleet_wait(holding->fleet);
+    for (int tries_left = RELEASE_RETRIES; count(holding, CLAIM_HELD); tries_left--) {
+        fleet_wait(holding->fleet); // For renewals that are under way.
         VEC_EACH(claim, &holding->claims)
             if (claim->state == CLAIM_HELD)
                 member_call(claim->member, "ReleaseLease", &request.base, &pb__release_lease_response__descriptor);
@@ -132,6 +132,9 @@ static void give_back(struct holding *holding)
             if (err)
                 log_warning("%s stays leased for up to %s: %s", claim->member->entry->name,
                             units_duration(holding->request.period_ms * NS_PER_MS).text, err->message);
+            const Pb__ReleaseLeaseResponse *response = claim->member->response;
+            if (response && !response->lease && !holding->interrupted && tries_left == RELEASE_RETRIES)
+                log_warning("the lease of %s had been broken, or had run out", claim->member->entry->name);
             claim->state = CLAIM_FREE;
         }
     }
@@ -202,7 +205,8 @@ static struct sonde_error *finish_renewal(struct claim *claim)
         log_warning("the lease of %s had run out, and is taken again; another job may have used it meanwhile", name);
     else if (response && claim->is_failing)
         log_info("%s is back, and still leased", name);
-    if (member->error && member->error->code == SONDE_FAILED_PRECONDITION) {
+    enum sonde_code code = member->error ? member->error->code : SONDE_OK;
+    if (code == SONDE_FAILED_PRECONDITION || code == SONDE_UNAUTHENTICATED) {
         claim->state = CLAIM_OUT_OF_REACH;
         return sonde_error_wrap(TAKE(member->error), "lost %s", name);
     }
