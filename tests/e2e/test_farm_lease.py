@@ -142,3 +142,10 @@ def test_a_job_whose_certificate_is_revoked_is_stopped(server, pki):
     with holding("--ttl", "2s") as job:
         pki.revoke("evicted", server.certs)
         assert job.wait(PATIENCE) == 1 and "revoked" in job.stderr.read()
+
+
+def test_a_board_with_no_running_server_is_leased_over_ssh(sshd, tmp_path):
+    sonde("farm", "add", "a", sshd.device(tmp_path / "no-socket")[1])
+    record = '"$0" record --stats -t 0.05 -o out'
+    said = lease("--job", "mine", script=f"{record} && ! SONDE_LEASE= {record}", cwd=tmp_path).stderr
+    assert said.count("for mine") == 1

@@ -86,6 +86,14 @@ def test_the_example_runs_on_a_private_server(sonde, tmp_path):
     htrace.read(tmp_path / "hottest.htrace").check_whole()
 
 
+def test_a_lease_is_inherited(sonde, server, tmp_path, monkeypatch):
+    server.connect().call("AcquireLease", token="t" * 32, period_ms=3_600_000)
+    with pytest.raises(sonde.Error, match="leased to admin"):
+        connect(sonde, server).record(tmp_path / "refused", duration=0.05).wait()
+    monkeypatch.setenv("SONDE_LEASE", "t" * 32)
+    htrace.read(connect(sonde, server).record(tmp_path / "out", duration=0.05).wait().path).check_whole()
+
+
 def test_a_command_is_recorded_and_queried(sonde, tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("INHERITED", "a")
