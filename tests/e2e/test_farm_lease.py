@@ -66,6 +66,14 @@ def test_farm_commands_and_inner_leases_keep_to_the_leased_boards(boards):
     assert "inside a lease" in lease(script='"$0" farm lease --device c -- true', status=1).stderr
 
 
+def test_a_farm_recording_inherits_the_lease(boards, tmp_path):
+    record = '"$0" farm record --tag lab --stats -t 0.05 -o'
+    said = lease("--device", "a", "--device", "c", "--job", "mine", cwd=tmp_path,
+                 script=f"{record} ours && ! SONDE_LEASE= {record} theirs").stderr
+    assert sorted(path.stem for path in (tmp_path / "ours").rglob("*.htrace")) == ["a", "c"]
+    assert "leased to operator for mine" in said
+
+
 def test_jobs_that_want_overlapping_boards_take_turns(boards, tmp_path):
     script = "mkdir $SONDE_LEASE_DEVICES && sleep 0.1 && rmdir $SONDE_LEASE_DEVICES"
     with contextlib.ExitStack() as stack:
