@@ -1,4 +1,4 @@
-"""Seeds in layouts that only their targets read. Each maker gives names and contents."""
+"""Seeds that are laid out by hand. Each maker gives names and contents."""
 import itertools
 import struct
 
@@ -93,7 +93,7 @@ def cfi(scratch):
 
     def tables(machine, code=b"", hdr=b"", eh_frame=b"", exidx=b"", extab=b""):
         stack = struct.pack("<8Q", *[0x8020, 0x1011] * 4)
-        return bytes([machine]) + b"\n%%\n".join([code, stack, hdr, eh_frame, exidx, extab])
+        return bytes([machine + 3 * (40 if eh_frame else 0)]) + b"\n%%\n".join([code, stack, hdr, eh_frame, exidx, extab])
 
     for machine, sp, link in (0, 7, 16), (1, 31, 30), (2, 13, 14):
         cie = entry(bytes([0, 0, 0, 0, 1, *b"zR\0", 1, 0x78, link, 1, 3, 0x0c, sp, 8, 0x80 | link, 1]))
@@ -136,6 +136,42 @@ def procfs(scratch):
         for n in 1, 2:
             parts += [f"proc/{path}\n{text}\n" for path, text in files(n)[plugin].items()] + ["sample"]
         yield plugin, "\n%%\n".join(parts).encode()
+
+
+def perf_data():
+    """What perf cannot record on any machine: branches, an allocator's probes, and hiperf's tables."""
+    def event(kind, layout, *values):
+        body = struct.pack(f"<{layout}", *values)
+        return struct.pack("<IHH", kind, 2, 8 + len(body)) + body
+
+    def attr(kind, fields, branches=0):
+        return struct.pack("<IIQQQ40xQ", kind, 80, 0, 1000, ip_tid_time | fields, branches)
+
+    def sample(layout, *values):
+        return event(9, f"QIIQ{layout}", 0x1300, 7, 7, next(times), *values)
+
+    def text(content):
+        return struct.pack("<I", len(content)) + content
+
+    ip_tid_time, chain, raw, branch_stack, times = 7, 1 << 5, 1 << 10, 1 << 11, itertools.count(50)
+    pipe, mapping = b"PERFILE2" + struct.pack("<Q", 16), event(1, "IIQQQ8s", 7, 7, 0x1000, 0x1000, 0, b"/a")
+    yield "branches", b"".join([pipe, event(64, "80s", attr(0, branch_stack, 1 << 11)), mapping, event(2, "QQ", 0, 5),
+                                sample("7Q", 2, 0x1210, 0x12f0, 0, 0x1110, 0x1200, 0)])
+
+    # A hit has the fields for which it is long enough.
+    formats = b"\nID: 0\n" + b"".join(b"field:u64 %s; offset:%d; size:4;\n" % (name, 4 * index) for index, name
+                                      in enumerate([b"released_id", b"obtained_id", b"requested_amount"]))
+    yield "probes", b"".join([pipe, event(64, "80s", attr(2, raw)), event(66, "I4x", len(formats)), formats, mapping,
+                              *(sample("4I", size, 8, 8, 5) for size in (12, 8, 12, 12, 8, 8, 4))])
+
+    records = mapping + sample("QQ", 0, 2 << 23 | 1) + sample("3Q", 2, 0x1300, 0x1010)
+    symbols = struct.pack("<I", 1) + text(b"/a") + bytes(20) + text(b"01") + struct.pack("<IQI", 1, 0, 999) + text(b"f")
+    stacks = struct.pack("<4IIQIQ", 1, 7, 9, 2, 1, 2 << 40 | 0x1010, 2, 0x1020)
+    end = 200 + len(records)
+    yield "hiperf", b"".join([
+        b"PERFILE2", struct.pack("<6Q16x24xQ", 104, 96, 104, 96, 200, len(records), 1 | 1 << 5), attr(1, chain),
+        bytes(16), records, struct.pack("<4Q", end + 32, len(symbols), end + 32 + len(symbols), len(stacks)), symbols,
+        stacks])
 
 
 MAKERS = (cfi, ftrace_pages, grpc, procfs, ring)

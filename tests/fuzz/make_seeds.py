@@ -96,15 +96,7 @@ def json(scratch):
 
 
 def perf_data(scratch):
-    def event(kind, layout, *values):
-        body = struct.pack(f"<{layout}", *values)
-        return struct.pack("<IHH", kind, 2, 8 + len(body)) + body
-
-    ip_tid_time_branches, call_stack = 1 | 2 | 4 | 1 << 11, 1 << 11
-    yield "branches", b"".join([
-        b"PERFILE2", struct.pack("<Q", 16), event(64, "IIQQQ40xQ", 0, 80, 0, 1000, ip_tid_time_branches, call_stack),
-        event(1, "IIQQQ8s", 7, 7, 0x1000, 0x1000, 0, b"/a"), event(2, "QQ", 0, 5),
-        event(9, "QIIQQ6Q", 0x1300, 7, 7, 50, 2, 0x1210, 0x12f0, 0, 0x1110, 0x1200, 0)])
+    yield from layouts.perf_data()
     compile_workload("split.c", scratch / "split")
     forms = {"fp": ["-g", "-s", "--switch-events"], "dwarf": ["--call-graph", "dwarf,128", "--buildid-mmap"],
              "group": ["-e", "{task-clock,page-faults}:Su", "-d", "--sample-cpu"], "zstd": ["-g", "-z"],

@@ -1,5 +1,5 @@
 # All targets are in one program, which comes with two mains.
-fuzz_dependencies = [analysis_dep, server_dep]
+fuzz_dependencies = [analysis_dep, server_dep, libsonde_dep]
 fuzz_lib = static_library(
   'fuzz-targets',
   '../../plugins/http/program/url.c',

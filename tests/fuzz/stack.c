@@ -29,7 +29,7 @@ static void walk(const struct unwind_tables *tables, uint64_t pc, struct bytes s
     if (abi.link != STACK_NO_REGISTER)
         registers.values[abi.link] = pc + 9;
     struct stack_memory memory = { stack.data, stack.size, STACK_ADDRESS };
-    uint64_t addresses[8];
+    uint64_t addresses[4];
     struct stack_trace trace = { addresses, COUNT_OF(addresses) };
     unwind_stack(&unwinder, &registers, &memory, &trace);
     REQUIRE(trace.count >= 1 && trace.count <= trace.capacity);
@@ -64,10 +64,11 @@ static void run_elf(struct bytes input)
             visit_function(file, address, input);
 }
 
-// A byte for the machine, and then parts: the code, the stack, and the four tables, 4 KiB apart from the code on.
+// A byte for the machine and the pc, and then parts: the code, the stack, and the four tables, 4 KiB apart from the code on.
 static void run_cfi(struct bytes input)
 {
-    struct unwind_tables tables = { STACK_ARCH_X86_64 + fuzz_take_number(&input, 1) % 3 };
+    uint64_t choice = fuzz_take_number(&input, 1), pc = CODE_ADDRESS + choice / 3, start;
+    struct unwind_tables tables = { STACK_ARCH_X86_64 + choice % 3 };
     struct unwind_section stack;
     struct unwind_section *sections[] = { &tables.code,     &stack,        &tables.eh_frame_hdr,
                                           &tables.eh_frame, &tables.exidx, &tables.extab };
@@ -75,12 +76,8 @@ static void run_cfi(struct bytes input)
         struct bytes part = fuzz_take_part(&input);
         *sections[i] = (struct unwind_section){ part.size ? fuzz_copy(part) : NULL, part.size, (i + 1) * CODE_ADDRESS };
     }
-    for (uint64_t pc = CODE_ADDRESS, start; pc < CODE_ADDRESS + 48; pc += 6) {
-        unwind_function_start(&tables, pc, &start);
-        unwind_rule_find(&tables, pc + 1, UNWIND_IN_THUMB_CALL);
-        unwind_rule_find(&tables, pc + 1, UNWIND_IN_CALL);
-        walk(&tables, pc, (struct bytes){ stack.data, stack.size });
-    }
+    unwind_function_start(&tables, pc, &start);
+    walk(&tables, pc, (struct bytes){ stack.data, stack.size });
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         free((void *)sections[i]->data);
 }

@@ -1,4 +1,6 @@
 // What people type, and other small texts. The first line names the parser.
+#include <sonde/inventory.h>
+
 #include "common/escape.h"
 #include "common/procfs.h"
 #include "common/stack/perf_map.h"
@@ -65,6 +67,20 @@ static void parse_rules(struct bytes text, const char *string)
         SCOPED(rule) again = { 0 };
         REQUIRE(fuzz_accepts(rule_parse("its own text", rule->text, &again)) && again.subject == rule->subject);
     }
+}
+
+static void parse_inventory(struct bytes text, const char *string)
+{
+    fuzz_write("inventory.json", text);
+    SCOPED(buf) path = { 0 };
+    buf_printf(&path, "%s/inventory.json", fuzz_folder());
+    struct sonde_inventory *inventory = NULL;
+    if (!fuzz_accepts(sonde_inventory_open(buf_string(&path), SONDE_INVENTORY_READ, &inventory)))
+        return;
+    const struct sonde_inventory_entry *entry;
+    for (size_t i = 0; (entry = sonde_inventory_entry(inventory, i)); i++)
+        REQUIRE(!strchr(entry->name, '/') && sonde_inventory_find(inventory, entry->name) == entry);
+    sonde_inventory_destroy(inventory);
 }
 
 static void parse_record_args(struct bytes text, const char *string)
@@ -152,6 +168,7 @@ static void dispatch(const struct parser *parser, struct bytes input)
 static void run_config(struct bytes input)
 {
     static const struct parser parsers[] = {
+        { "inventory", parse_inventory },
         { "rules", parse_rules },
         { "server", parse_server },
         { "session", parse_session },
