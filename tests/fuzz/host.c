@@ -58,6 +58,26 @@ static void trigger(const struct sonde_host *host, const char *reason)
 {
 }
 
+static void trigger_since(const struct sonde_host *host, const char *reason, uint64_t since)
+{
+}
+
+static bool is_flight_recorder(const struct sonde_host *host)
+{
+    return own(host)->is_flight_recorder;
+}
+
+static const char *trigger_rule(const struct sonde_host *host, size_t index)
+{
+    static const char *const rules[] = { "duration * < 1ms", "duration a < 1s in thread 7", "counter * < 5",
+                                         "frame < 1ms", "memory < 4K" };
+    return is_flight_recorder(host) && index < COUNT_OF(rules) ? rules[index] : NULL;
+}
+
+static void accept_rule(const struct sonde_host *host, size_t index)
+{
+}
+
 static void note(const struct sonde_host *host, const char *format, ...)
 {
     SCOPED(buf) text = { 0 };
@@ -130,6 +150,10 @@ void fuzz_host_init(struct fuzz_host *host, const char *plugin_name)
         .has_system_grant = has_system_grant,
         .effective_config = effective_config,
         .convert_time = convert_time,
+        .is_flight_recorder = is_flight_recorder,
+        .trigger_rule = trigger_rule,
+        .accept_rule = accept_rule,
+        .trigger_since = trigger_since,
     };
 }
 

@@ -10,7 +10,7 @@ struct fuzz_host {
     struct sonde_host table; // Its root is fuzz_folder(). Set `wait` for a plugin that runs.
     const char *plugin_name;
     bool is_targeted; // There is never a target to be had, though.
-    bool renews;
+    bool renews, is_flight_recorder;
 };
 
 void fuzz_host_init(struct fuzz_host *host, const char *plugin_name);

@@ -44,6 +44,7 @@ static void poll_files(const struct sonde_plugin *plugin, const char *config, st
     struct fuzz_host host;
     fuzz_host_init(&host, plugin->name);
     host.table.targets = give_target;
+    host.is_flight_recorder = true;
     host.is_targeted = plugin != &network_plugin; // It would ask the real kernel for a target's sockets.
     AUTO_FD root_fd = open(fuzz_folder(), O_PATH | O_CLOEXEC);
     AUTO_FD proc_fd = openat(root_fd, "proc/7", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

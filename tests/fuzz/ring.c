@@ -105,6 +105,7 @@ static void run(struct bytes input)
     host.table.wait = write_until_drain;
     host.is_targeted = true;
     host.renews = choice & 128;
+    host.is_flight_recorder = !(choice & 256);
     REQUIRE(running.state = fuzz_host_start(&host, running.plugin, setups[setup].config));
     running.plugin->run(running.state);
     running.plugin->stop(running.state);

@@ -64,7 +64,8 @@ static void run_elf(struct bytes input)
             visit_function(file, address, input);
 }
 
-// A byte for the machine and the pc, and then parts: the code, the stack, and the four tables, 4 KiB apart from the code on.
+// A byte for the machine and the pc, and then parts: the code, the stack, and the four tables, 4 KiB apart from the
+// code on.
 static void run_cfi(struct bytes input)
 {
     uint64_t choice = fuzz_take_number(&input, 1), pc = CODE_ADDRESS + choice / 3, start;
