@@ -93,6 +93,8 @@ static void flush(struct sheet *sheet)
 static size_t open_cell(struct sheet *sheet)
 {
     size_t column = sheet->column;
+    if (sheet->tap)
+        return 0;
     if (sheet->format == SHEET_CSV && column)
         buf_append_byte(&sheet->pending, ',');
     if (sheet->format == SHEET_JSON && !sheet->failed) {
@@ -105,6 +107,12 @@ static size_t open_cell(struct sheet *sheet)
 
 static void close_cell(struct sheet *sheet, size_t start, bool numeric)
 {
+    if (sheet->tap) {
+        sheet->tap->cell(sheet->tap, buf_string(&sheet->pending), numeric);
+        sheet->failed |= sheet->pending.failed;
+        buf_clear(&sheet->pending);
+        return;
+    }
     if (sheet->format == SHEET_TABLE && !sheet->failed) {
         struct sheet_column *column = &sheet->columns.items[sheet->column];
         size_t width = display_width(buf_string(&sheet->pending) + start, sheet->pending.size - start);
@@ -152,6 +160,10 @@ static void write_heading(struct sheet *sheet, const char *name, const char *tit
 
 void sheet_begin(struct sheet *sheet, const char *name, const char *title, const char *const *columns)
 {
+    if (sheet->tap) {
+        sheet->tap->begin(sheet->tap, name, title, columns);
+        return;
+    }
     end_table(sheet);
     write_heading(sheet, name, title);
     sheet->open = true;
@@ -179,17 +191,17 @@ struct sonde_error *sheet_finish(struct sheet *sheet)
     return fflush(sheet->out) || ferror(sheet->out) ? sonde_error_errno("write the output") : NULL;
 }
 
-static void add_word(struct sheet *sheet, const char *word, bool numeric)
+void sheet_spelled(struct sheet *sheet, const char *spelled, bool numeric)
 {
     size_t start = open_cell(sheet);
-    buf_append_string(&sheet->pending, word);
+    buf_append_string(&sheet->pending, spelled);
     close_cell(sheet, start, numeric);
 }
 
 void sheet_null(struct sheet *sheet)
 {
     static const char *const words[] = { [SHEET_TABLE] = "-", [SHEET_CSV] = "", [SHEET_JSON] = "null" };
-    add_word(sheet, words[sheet->format], false);
+    sheet_spelled(sheet, words[sheet->format], false);
 }
 
 void sheet_text(struct sheet *sheet, struct bytes text)
@@ -214,15 +226,15 @@ void sheet_string(struct sheet *sheet, const char *string)
 
 void sheet_number_text(struct sheet *sheet, const char *spelled)
 {
-    add_word(sheet, spelled, true);
+    sheet_spelled(sheet, spelled, true);
 }
 
 void sheet_bool(struct sheet *sheet, bool value)
 {
     if (sheet->format == SHEET_TABLE)
-        add_word(sheet, value ? "yes" : "no", false);
+        sheet_spelled(sheet, value ? "yes" : "no", false);
     else
-        add_word(sheet, value ? "true" : "false", false);
+        sheet_spelled(sheet, value ? "true" : "false", false);
 }
 
 void sheet_int(struct sheet *sheet, int64_t value)

@@ -25,9 +25,16 @@ struct sheet_column {
     bool numeric;
 };
 
+// Gets a sheet's tables instead of a file, to print them later. A cell is already spelled for the format.
+struct sheet_tap {
+    void (*begin)(struct sheet_tap *tap, const char *name, const char *title, const char *const *columns);
+    void (*cell)(struct sheet_tap *tap, const char *spelled, bool numeric);
+};
+
 struct sheet {
     FILE *out;
     enum sheet_format format;
+    struct sheet_tap *tap; // May be NULL.
 
     // The rest is private, and starts as zero.
     VEC(struct sheet_column) columns;
@@ -63,6 +70,9 @@ void sheet_percent(struct sheet *sheet, double percent);
 
 // Only for SHEET_TABLE: a number that the caller has spelled, aligned like the others.
 void sheet_number_text(struct sheet *sheet, const char *spelled);
+
+// A cell that a tap was given.
+void sheet_spelled(struct sheet *sheet, const char *spelled, bool numeric);
 
 // Ends the last table and writes what is left. The sheet can then be used again.
 MUST_USE struct sonde_error *sheet_finish(struct sheet *sheet);

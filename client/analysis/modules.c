@@ -12,6 +12,7 @@
     X(symbols)                                                                                                         \
     X(samples)                                                                                                         \
     X(heap)                                                                                                            \
+    X(merge)                                                                                                           \
     X(verdicts)
 
 // Each is `const struct module NAME_module`, in sources/.

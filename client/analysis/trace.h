@@ -38,6 +38,10 @@ struct trace {
     uint64_t revision;            // Changes when the tables may have.
     bool failed;                  // Set it when memory runs out. The next publish reports it.
 
+    // Only in the merged trace of a run. See run/merge.h.
+    struct survey *survey;
+    const char *more_views;
+
     void **states; // Of each module.
     struct table range, dictionary;
 };

@@ -60,16 +60,27 @@ static struct sonde_error *add_trace(void *check, const char *name, struct sonde
     return sonde_check_add(check, name, reader);
 }
 
+static struct sonde_error *judge(char **paths, int count, struct sonde_check *check, struct sonde_run **run)
+{
+    TRY(trace_files_open_run(paths, count, run));
+    if (!*run)
+        return trace_files_each(paths, count, add_trace, check);
+    TRY(sonde_run_check(*run, check));
+    trace_files_name_failures(*run);
+    return NULL;
+}
+
 static int run(int argc, char **argv)
 {
     struct check_command_line line = { 0 };
+    AUTO(sonde_run) farm_run = NULL;
     AUTO(sonde_check) check = NULL;
     struct sonde_error *err = parse(argc, argv, &line);
     if (err)
         return cli_usage_error(err);
     if ((err = check_read_rules(line.rules, &check)))
         return cli_bad_input(err);
-    if ((err = trace_files_each(argv + optind, argc - optind, add_trace, check)) ||
+    if ((err = judge(argv + optind, argc - optind, check, &farm_run)) ||
         (err = line.junit ? sonde_check_print_junit(check, line.limit, stdout)
                           : sonde_check_print(check, line.format, line.limit, stdout)))
         return cli_fail(err);
@@ -98,6 +109,6 @@ const struct command check_command = {
             "  heap < 64M                            leaked <= 4K\n"
             "  wakeup < 2ms in thread audio          frame < 20ms\n"
             "  no crash                              sql \"SELECT count(*) FROM syscalls\" < 1000\n"
-            "\n" TRACE_SET_HELP,
+            "\n" TRACE_SET_HELP RUN_HELP,
     .run = run,
 };

@@ -7,6 +7,7 @@
 #include "common/error.h"
 
 DEFINE_AUTO(sonde_reader)
+DEFINE_AUTO(sonde_run)
 DEFINE_AUTO(sonde_viewer)
 
 enum exit_status {

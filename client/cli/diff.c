@@ -126,11 +126,24 @@ static struct sonde_error *write_flame_graph(const struct sonde_diff *diff, cons
     return fd >= 0 && file_write_all(fd, svg.data, svg.size) ? NULL : sonde_error_errno("write %s", path);
 }
 
-static struct sonde_error *compare(struct diff_command_line *line, char **paths, struct sonde_diff *diff)
+static struct sonde_error *add_run(const struct sonde_run *run, struct loading *loading)
+{
+    if (trace_files_name_failures(run))
+        return sonde_error_create(SONDE_FAILED_PRECONDITION, "the device has failed; name the traces to compare");
+    const struct sonde_run_trace *trace;
+    for (size_t i = 0; (trace = sonde_run_trace(run, i)); i++)
+        TRY(trace_files_each((char *[]){ (char *)trace->path }, 1, add_trace, loading));
+    return NULL;
+}
+
+// `runs` are NULL, or have one device.
+static struct sonde_error *compare(struct diff_command_line *line, char **paths, struct sonde_run *const *runs,
+                                   struct sonde_diff *diff)
 {
     SCOPED(loading) loading = { diff, .keeps_one = line->shows };
     for (loading.side = SONDE_BEFORE; loading.side <= SONDE_AFTER; loading.side++)
-        TRY(trace_files_each(&paths[loading.side], 1, add_trace, &loading));
+        TRY(runs[loading.side] ? add_run(runs[loading.side], &loading)
+                               : trace_files_each(&paths[loading.side], 1, add_trace, &loading));
     TRY(sonde_diff_compare(diff));
     if (!line->shows)
         TRY(sonde_diff_print(diff, line->format, line->parser.request.limit, stdout));
@@ -141,6 +154,18 @@ static struct sonde_error *compare(struct diff_command_line *line, char **paths,
     return line->shows ? view_trace(&line->view, TAKE(loading.kept)) : NULL;
 }
 
+static int compare_by_device(const struct diff_command_line *line, struct sonde_run *before, struct sonde_run *after)
+{
+    size_t counts[SONDE_VERDICT_FAIL + 1];
+    struct sonde_error *err = sonde_run_diff(before, after, &line->options, fmax(line->fail_over, 0), line->format,
+                                             line->parser.request.limit, stdout, counts);
+    if (err || isnan(line->fail_over))
+        return cli_fail(err);
+    log_info("devices: %zu passed, %zu failed, %zu undecided", counts[SONDE_VERDICT_PASS], counts[SONDE_VERDICT_FAIL],
+             counts[SONDE_VERDICT_UNDECIDED]);
+    return counts[SONDE_VERDICT_FAIL] ? EXIT_VIOLATION : counts[SONDE_VERDICT_UNDECIDED] ? EXIT_UNDECIDED : EXIT_DONE;
+}
+
 static int run(int argc, char **argv)
 {
     SCOPED(diff_command_line) line = { .options.size = sizeof line.options, .fail_over = NAN };
@@ -148,7 +173,18 @@ static int run(int argc, char **argv)
     struct sonde_error *err = parse(argc, argv, &line);
     if (err || (err = sonde_diff_create(&line.options, &diff)))
         return cli_usage_error(err);
-    if ((err = compare(&line, argv + optind, diff)) || isnan(line.fail_over))
+    AUTO(sonde_run) before = NULL;
+    AUTO(sonde_run) after = NULL;
+    if ((err = trace_files_open_run(argv + optind, 1, &before)) ||
+        (err = trace_files_open_run(argv + optind + 1, 1, &after)))
+        return cli_fail(err);
+    if (!before != !after)
+        return cli_usage("a run can only be compared with another run; name one of its traces");
+    if (before && !line.shows && !line.flame_graph)
+        return compare_by_device(&line, before, after);
+    if (before && sonde_run_info(before)->device_count + sonde_run_info(after)->device_count > 2)
+        return cli_usage("--view and --flamegraph show one device; choose it with --only");
+    if ((err = compare(&line, argv + optind, (struct sonde_run *[]){ before, after }, diff)) || isnan(line.fail_over))
         return cli_fail(err);
     const char *reason;
     enum sonde_verdict verdict = sonde_diff_judge(diff, line.fail_over, &reason);
@@ -158,7 +194,7 @@ static int run(int argc, char **argv)
 
 const struct command diff_command = {
     .name = "diff",
-    .summary = "Compare two traces, or two folders of repeats",
+    .summary = "Compare two traces, two folders of repeats, or two runs",
     .help =
         "usage: sonde diff BEFORE AFTER [OPTION...]\n"
         "\n"
@@ -177,6 +213,6 @@ const struct command diff_command = {
         "  -n, --limit N           rows of each metric\n"
         "      --flamegraph FILE   also write a differential flame graph, as SVG\n"
         "      --view              show it in the browser instead; takes --port and --no-browser as 'sonde view' does\n"
-        "\n" TRACE_SET_HELP,
+        "\n" TRACE_SET_HELP RUN_HELP,
     .run = run,
 };

@@ -15,7 +15,11 @@ static int run_info(int argc, char **argv)
     if (optind == argc)
         return cli_usage("name the trace");
     AUTO(sonde_reader) trace = NULL;
-    struct sonde_error *err = trace_files_load(argv + optind, argc - optind, &trace);
+    AUTO(sonde_run) run = NULL;
+    struct sonde_error *err = trace_files_open_run(argv + optind, argc - optind, &run);
+    if (err || run)
+        return cli_fail(err ? err : sonde_run_print_info(run, format, stdout));
+    err = trace_files_load(argv + optind, argc - optind, &trace);
     return cli_fail(err ? err : sonde_reader_print_info(trace, format, stdout));
 }
 
@@ -24,6 +28,6 @@ const struct command info_command = {
     .summary = "Show a trace's health, device, span and sources",
     .help = "usage: sonde info FILE... [--format table|csv|json]\n\n"
             "Shows what was lost or damaged, where and when the trace was recorded, and what each source "
-            "delivered.\n\n" TRACE_FILES_HELP,
+            "delivered.\n\n" TRACE_FILES_HELP RUN_HELP,
     .run = run_info,
 };

@@ -43,7 +43,11 @@ static int run_report(int argc, char **argv)
     if (err)
         return cli_usage_error(err);
     AUTO(sonde_reader) trace = NULL;
-    err = trace_files_load(argv + optind, argc - optind - (int)line.parser.request.word_count, &trace);
+    AUTO(sonde_run) run = NULL;
+    int count = argc - optind - (int)line.parser.request.word_count;
+    if ((err = trace_files_open_run(argv + optind, count, &run)) || run)
+        return cli_fail(err ? err : sonde_run_report(run, line.kind, &line.parser.request, line.format, stdout));
+    err = trace_files_load(argv + optind, count, &trace);
     return cli_fail(err ? err : sonde_report(trace, line.kind, &line.parser.request, line.format, stdout));
 }
 
@@ -53,7 +57,7 @@ const struct command report_command = {
     .help =
         "usage: sonde report KIND FILE... [OPTION...]\n\nEvery report opens with the capture's health.\n\n" REQUEST_HELP
         "      --format FORMAT     table (default), csv or json\n"
-        "  -n, --limit N           rows in a list (default: 40 in a table, otherwise all)\n\n" TRACE_FILES_HELP
+        "  -n, --limit N           rows in a list (default: 40 in a table, otherwise all)\n\n" TRACE_FILES_HELP RUN_HELP
         "\nKIND is one of:\n",
     .run = run_report,
 };

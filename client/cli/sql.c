@@ -125,7 +125,10 @@ static struct sonde_error *run_shell(struct shell *shell, char **paths, int coun
         TRY(read_script(script_path, &script));
         query = buf_string(&script);
     }
-    TRY(trace_files_load(paths, count, &shell->trace));
+    AUTO(sonde_run) run = NULL;
+    TRY(trace_files_open_run(paths, count, &run));
+    TRY(run ? sonde_run_read(run, query && !strstr(query, ".tables") ? query : NULL, &shell->trace)
+            : trace_files_load(paths, count, &shell->trace));
     TRY(trace_files_warn(shell->trace));
     TRY(sonde_reader_database(shell->trace, &shell->db));
     if (query)
@@ -174,6 +177,6 @@ const struct command sql_command = {
             "Runs SQLite queries on the trace's tables. Without a query it reads them from stdin, with a prompt on a\n"
             "terminal. The queries .tables and .schema list what there is.\n\n"
             "  -f, --file QUERIES     take the queries from this file\n"
-            "      --format FORMAT    table (default), csv or json\n\n" TRACE_FILES_HELP,
+            "      --format FORMAT    table (default), csv or json\n\n" TRACE_FILES_HELP RUN_HELP,
     .run = run_sql,
 };

@@ -21,6 +21,8 @@ struct progress {
 };
 
 static VEC(const char *) symbol_paths;
+static const char *only;
+static bool has_run;
 static struct sonde_reader_options options = { .size = sizeof options };
 
 static void add_symbol_path(const char *path)
@@ -34,6 +36,12 @@ static void add_symbol_path(const char *path)
 
 bool trace_files_take_option(int option, const char *value)
 {
+    if (option == OPTION_ONLY) {
+        if (only)
+            exit(cli_usage("give --only once, with commas between the devices"));
+        only = value;
+        return true;
+    }
     if (option != OPTION_SYMBOLS && option != OPTION_SYSROOT)
         return false;
     struct stat status;
@@ -83,8 +91,56 @@ static void progress_deinit(struct progress *progress)
         fputs("\r\033[K", stderr);
 }
 
+// A run imports and prints in one call, so the line goes as soon as the last file is read.
+static void show_run_progress(void *context, uint64_t done, uint64_t total)
+{
+    struct progress *progress = context;
+    if (done < total) {
+        show_progress(progress, done, total);
+    } else {
+        progress_deinit(progress);
+        progress->shown = false;
+    }
+}
+
+struct sonde_error *trace_files_open_run(char **paths, int count, struct sonde_run **ret)
+{
+    static struct progress progress;
+    for (int i = 0; i < count; i++) {
+        if (!sonde_is_run(paths[i]))
+            continue;
+        if (count > 1)
+            exit(cli_usage("%s is a run, which takes no other file beside it", paths[i]));
+        struct sonde_reader_options shown = progress_begin(&progress);
+        shown.progress = show_run_progress;
+        has_run = true;
+        return sonde_run_open(paths[i], only, &shown, ret);
+    }
+    return NULL;
+}
+
+size_t trace_files_name_failures(const struct sonde_run *run)
+{
+    size_t count = 0;
+    const struct sonde_run_trace *trace;
+    for (size_t i = 0; (trace = sonde_run_trace(run, i)); i++) {
+        if (strcmp(trace->outcome, "ok") == 0)
+            continue;
+        log_warning("%s: %s%s%s", trace->name, trace->outcome, trace->error ? ": " : "", trace->error ?: "");
+        count++;
+    }
+    return count;
+}
+
+static void refuse_only(void)
+{
+    if (only && !has_run)
+        exit(cli_usage("--only chooses the devices of a run, and here is none"));
+}
+
 struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reader **ret)
 {
+    refuse_only();
     SCOPED(progress) progress = { 0 };
     struct sonde_reader_options shown = progress_begin(&progress);
     return sonde_reader_open((const char *const *)paths, (size_t)count, &shown, ret);
@@ -92,6 +148,7 @@ struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reade
 
 struct sonde_error *trace_files_each(char **paths, int count, sonde_reader_visitor *visit, void *context)
 {
+    refuse_only();
     SCOPED(progress) progress = { 0 };
     struct sonde_reader_options shown = progress_begin(&progress);
     return sonde_reader_open_each((const char *const *)paths, (size_t)count, &shown, visit, context);
@@ -100,15 +157,17 @@ struct sonde_error *trace_files_each(char **paths, int count, sonde_reader_visit
 static int show_warning(void *shown, int count, char **values, char **names)
 {
     bool is_last = ++*(int *)shown > MOST_WARNINGS;
-    log_warning("%s", is_last ? "'sonde info' lists the rest" : values[0]);
+    (*values[1] == '1' ? log_warning : log_info)("%s", is_last ? "'sonde info' lists the rest" : values[0]);
     return is_last;
 }
 
 struct sonde_error *trace_files_warn(struct sonde_reader *trace)
 {
+    static const char sql[] = "SELECT iif(kind = 'outlier', 'outlier: ', '') || detail, severity = 'warning'"
+                              " FROM health WHERE severity = 'warning' OR kind = 'outlier'";
     sqlite3 *db = NULL;
     TRY(sonde_reader_database(trace, &db));
-    sqlite3_exec(db, "SELECT detail FROM health WHERE severity = 'warning'", show_warning, &(int){ 0 }, NULL);
+    sqlite3_exec(db, sql, show_warning, &(int){ 0 }, NULL);
     return NULL;
 }
 

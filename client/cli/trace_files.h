@@ -5,13 +5,15 @@
 
 enum {
     OPTION_SYMBOLS = 0x1800,
-    OPTION_SYSROOT
+    OPTION_SYSROOT,
+    OPTION_ONLY
 };
 
 // clang-format off
 #define TRACE_FILES_OPTIONS                                                                                            \
     { "symbols", required_argument, NULL, OPTION_SYMBOLS },                                                            \
-    { "sysroot", required_argument, NULL, OPTION_SYSROOT }
+    { "sysroot", required_argument, NULL, OPTION_SYSROOT },                                                            \
+    { "only", required_argument, NULL, OPTION_ONLY }
 // clang-format on
 
 // The paragraph of their help that says what FILE may be.
@@ -25,6 +27,9 @@ enum {
     "      --symbols DIR       debug files, for names, source lines and inlined frames in stacks; may repeat\n"        \
     "      --sysroot DIR       the files of the machine that recorded a perf.data\n"
 
+#define RUN_HELP "\nIn place of FILE there may be a run: the folder that 'sonde farm record' writes.\n" ONLY_HELP
+#define ONLY_HELP "      --only A,B          the devices of the run to look at: names, tags or patterns\n"
+
 // Takes one of TRACE_FILES_OPTIONS, and exits if its value is wrong. False for any other option.
 bool trace_files_take_option(int option, const char *value);
 
@@ -37,7 +42,13 @@ struct sonde_error *trace_files_load(char **paths, int count, struct sonde_reade
 // The same for each trace by itself.
 struct sonde_error *trace_files_each(char **paths, int count, sonde_reader_visitor *visit, void *context);
 
-// Repeats the health's warnings on stderr, for commands whose output has no place for them.
+// Gives NULL if the paths name no run. A run must stand alone.
+struct sonde_error *trace_files_open_run(char **paths, int count, struct sonde_run **ret);
+
+// Names the devices that have failed on stderr, and gives their number of traces.
+size_t trace_files_name_failures(const struct sonde_run *run);
+
+// Repeats the health's warnings and outliers on stderr, for commands whose output has no place for them.
 struct sonde_error *trace_files_warn(struct sonde_reader *trace);
 
 // Imports an .htrace with --symbols, and writes it with them to `output`, which may be the same file.

@@ -15,13 +15,10 @@ enum {
 };
 
 static const struct option own_options[] = {
-    { "port", required_argument, NULL, OPTION_PORT },
-    { "no-browser", no_argument, NULL, OPTION_NO_BROWSER },
-    { "editor", required_argument, NULL, OPTION_EDITOR },
-    { "window", required_argument, NULL, OPTION_WINDOW },
-    { "sysroot", required_argument, NULL, OPTION_SYSROOT },
-    { "rules", required_argument, NULL, OPTION_RULES },
-    { 0 },
+    { "port", required_argument, NULL, OPTION_PORT },       { "no-browser", no_argument, NULL, OPTION_NO_BROWSER },
+    { "editor", required_argument, NULL, OPTION_EDITOR },   { "window", required_argument, NULL, OPTION_WINDOW },
+    { "sysroot", required_argument, NULL, OPTION_SYSROOT }, { "only", required_argument, NULL, OPTION_ONLY },
+    { "rules", required_argument, NULL, OPTION_RULES },     { 0 },
 };
 
 struct sonde_error *view_parse_port(const char *text, struct view_options *view)
@@ -67,6 +64,16 @@ struct sonde_error *view_trace(const struct view_options *view, struct sonde_rea
     return NULL;
 }
 
+static struct sonde_error *load(char **paths, int count, struct sonde_check *check, struct sonde_reader **ret)
+{
+    AUTO(sonde_run) run = NULL;
+    TRY(trace_files_open_run(paths, count, &run));
+    if (run)
+        return check ? sonde_run_read_marked(run, check, ret) : sonde_run_read(run, NULL, ret);
+    TRY(trace_files_load(paths, count, ret));
+    return check ? sonde_check_mark(check, paths[0], *ret) : NULL;
+}
+
 static int view_files(struct view_options *view, char **paths, int count)
 {
     AUTO(sonde_check) check = NULL;
@@ -74,7 +81,7 @@ static int view_files(struct view_options *view, char **paths, int count)
     struct sonde_error *err = view->rules ? check_read_rules(view->rules, &check) : NULL;
     if (err)
         return cli_bad_input(err);
-    if ((err = trace_files_load(paths, count, &trace)) || (check && (err = sonde_check_mark(check, paths[0], trace))))
+    if ((err = load(paths, count, check, &trace)))
         return cli_fail(err);
     view->viewer.title = paths[0];
     return cli_fail(view_trace(view, TAKE(trace)));
@@ -112,6 +119,6 @@ const struct command view_command = {
             "      --no-browser        only print the address\n"
             "      --editor LINK       opens source lines (default: SONDE_EDITOR, or vscode://file{file}:{line})\n"
             "      --window T          how much of a live recording the page keeps (default: 2m)\n"
-            "\n" TRACE_FILES_HELP,
+            "\n" TRACE_FILES_HELP RUN_HELP,
     .run = run,
 };

@@ -10,6 +10,7 @@ DEFINE_AUTO(sonde_client)
 DEFINE_AUTO(sonde_inventory)
 DEFINE_AUTO(sonde_reader)
 DEFINE_AUTO(sonde_recording)
+DEFINE_AUTO(sonde_run)
 DEFINE_AUTO(sonde_viewer)
 DEFINE_AUTO(sonde_writer)
 

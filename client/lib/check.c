@@ -1,11 +1,14 @@
 #include "client/analysis/check/check.h"
 
+#include "client/analysis/run/commands.h"
+#include "client/analysis/run/merge.h"
 #include "client/lib/reader.h"
 
 struct sonde_check {
     char *name;
     struct rules rules;
     struct check check;
+    const struct sonde_run *run; // If that is what it has judged.
 };
 
 DEFINE_AUTO(sonde_check)
@@ -32,9 +35,37 @@ void sonde_check_destroy(struct sonde_check *check)
     free(check);
 }
 
+static struct sonde_error *run_is_not_alone(void)
+{
+    return sonde_error_create(SONDE_FAILED_PRECONDITION, "a check takes either traces or one run");
+}
+
 struct sonde_error *sonde_check_add(struct sonde_check *check, const char *name, struct sonde_reader *reader)
 {
-    return check_trace(&check->check, name, reader->trace);
+    return check->run ? run_is_not_alone() : check_trace(&check->check, name, reader->trace);
+}
+
+static struct sonde_error *add_run(struct sonde_check *check, struct sonde_run *run, struct trace *merged)
+{
+    if (check->check.outcomes.count)
+        return run_is_not_alone();
+    check->run = run;
+    return run_check(run, &check->check, merged);
+}
+
+struct sonde_error *sonde_run_check(struct sonde_run *run, struct sonde_check *check)
+{
+    return add_run(check, run, NULL);
+}
+
+struct sonde_error *sonde_run_read_marked(struct sonde_run *run, struct sonde_check *check, struct sonde_reader **ret)
+{
+    AUTO(sonde_reader) reader = calloc(1, sizeof *reader);
+    TRY(reader ? merge_create(run, NULL, &reader->trace) : sonde_error_no_memory());
+    TRY(add_run(check, run, reader->trace));
+    TRY(merge_finish(reader->trace));
+    *ret = TAKE(reader);
+    return NULL;
 }
 
 struct sonde_error *sonde_check_mark(struct sonde_check *check, const char *name, struct sonde_reader *reader)
@@ -58,7 +89,9 @@ struct sonde_error *sonde_check_print(const struct sonde_check *check, enum sond
 {
     SCOPED(sheet) sheet = { 0 };
     TRY(reader_sheet_init(&sheet, format, out));
-    return check_print(&check->check, (size_t)MIN(limit, SIZE_MAX), &sheet);
+    size_t rows = (size_t)MIN(limit, SIZE_MAX);
+    return check->run ? run_check_print(check->run, &check->check, rows, &sheet)
+                      : check_print(&check->check, rows, &sheet);
 }
 
 struct sonde_error *sonde_check_print_junit(const struct sonde_check *check, uint64_t limit, FILE *out)

@@ -1,5 +1,6 @@
 #include "client/lib/diff.h"
 
+#include "client/analysis/run/commands.h"
 #include "client/lib/reader.h"
 
 DEFINE_AUTO(sonde_diff)
@@ -71,4 +72,18 @@ struct sonde_error *sonde_diff_flame_graph(const struct sonde_diff *diff, struct
     SCOPED(buf) svg = { 0 };
     TRY(diff_put_flame_graph(&diff->diff, &svg));
     return api_give_bytes(&svg, ret);
+}
+
+struct sonde_error *sonde_run_diff(struct sonde_run *before, struct sonde_run *after,
+                                   const struct sonde_diff_options *options, double percent, enum sonde_format format,
+                                   uint64_t limit, FILE *out, size_t counts[3])
+{
+    SCOPED(sheet) sheet = { 0 };
+    AUTO(sonde_diff) model = NULL;
+    TRY(reader_sheet_init(&sheet, format, out));
+    TRY(sonde_diff_create(options, &model));
+    memset(counts, 0, 3 * sizeof *counts);
+    return run_diff((struct sonde_run *const[]){ before, after },
+                    &(struct run_diff_options){ model->diff.options, percent, (size_t)MIN(limit, SIZE_MAX) }, &sheet,
+                    counts);
 }

@@ -22,6 +22,7 @@ libsonde = shared_library(
   'reader.c',
   'recording.c',
   'report.c',
+  'run.c',
   'symbols.c',
   'tally.c',
   'text.c',

@@ -18,12 +18,23 @@ static struct sonde_error *create_without_trace(const struct sonde_reader_option
     return NULL;
 }
 
+// As the parts of one trace, or as repeats, a run's files would mix its devices up.
+static struct sonde_error *refuse_runs(const char *const *paths, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (sonde_is_run(paths[i]))
+            return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is a run of several devices; name one of its traces",
+                                      paths[i]);
+    return NULL;
+}
+
 struct sonde_error *sonde_reader_open(const char *const *paths, size_t count, const struct sonde_reader_options *given,
                                       struct sonde_reader **ret)
 {
     struct sonde_reader_options options;
     TRY(API_READ(&options, given));
     AUTO(sonde_reader) reader = NULL;
+    TRY(refuse_runs(paths, count));
     TRY(create_without_trace(&options, &reader));
     TRY(trace_load(paths, count, &reader->options, options.progress, options.context, &reader->trace));
     *ret = TAKE(reader);
@@ -35,6 +46,7 @@ struct sonde_error *sonde_reader_open_each(const char *const *paths, size_t coun
                                            void *context)
 {
     SCOPED(trace_set) set = { 0 };
+    TRY(refuse_runs(paths, count));
     for (size_t i = 0; i < count; i++)
         TRY(trace_set_add(&set, paths[i]));
     VEC_EACH(member, &set.traces) {

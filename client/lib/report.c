@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "client/analysis/export/export.h"
+#include "client/analysis/run/commands.h"
 #include "client/lib/reader.h"
 
 extern const struct export_kind html_export;
@@ -146,6 +147,16 @@ struct sonde_error *sonde_report(struct sonde_reader *reader, const char *kind, 
     TRY(plan_report(&job, kind, request));
     TRY(reader_sheet_init(&sheet, format, out));
     return report_run(job.report, reader->trace, &job.request, job.limit, &sheet);
+}
+
+struct sonde_error *sonde_run_report(struct sonde_run *run, const char *kind, const struct sonde_request *request,
+                                     enum sonde_format format, FILE *out)
+{
+    SCOPED(job) job = { 0 };
+    SCOPED(sheet) sheet = { 0 };
+    TRY(plan_report(&job, kind, request));
+    TRY(reader_sheet_init(&sheet, format, out));
+    return run_report(run, job.report, &job.request, job.limit, &sheet);
 }
 
 struct sonde_error *sonde_export(struct sonde_reader *reader, const char *kind, const struct sonde_request *request,

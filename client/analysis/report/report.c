@@ -156,7 +156,7 @@ struct sonde_error *report_run(const struct report_kind *kind, struct trace *tra
     if (kind->chooses_process)
         options.process = NULL;
     TRY(report_open(&report, &options));
-    TRY(print_health(&report));
+    TRY(sheet->tap ? NULL : print_health(&report)); // A run prints the health of all its traces at once.
     AUTO(sonde_error) err = kind->run(&report);
     TRY(sheet_finish(sheet));
     return TAKE(err);

@@ -41,6 +41,7 @@ struct sonde_error *database_open(struct trace *trace, sqlite3 **ret)
         buf_printf(&sql, "CREATE VIRTUAL TABLE \"%s\" USING columns;", table->spec->name);
     TRY(sql.failed ? sonde_error_no_memory() : database_execute(db, buf_string(&sql)));
     TRY(database_add_views(db));
+    TRY(trace->more_views ? database_execute(db, trace->more_views) : NULL);
     *ret = TAKE(db);
     return NULL;
 }

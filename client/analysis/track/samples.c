@@ -164,6 +164,30 @@ void samples_add(struct samples *samples, const struct sample *sample)
               samples->end_names[sample->end]);
 }
 
+bool samples_adopt(struct trace *trace, const struct trace *from, const row_id *stacks, struct map *event_ids)
+{
+    struct samples *samples = samples_of(trace);
+    const struct samples *theirs = samples_of(from);
+    VEC_EACH(event, &theirs->events) {
+        struct sample_event kind = { trace_intern_string(trace, strings_get(&from->strings, event->name)),
+                                     event->nanoseconds, event->off_cpu, event->imported };
+        row_id row = samples_event(trace, &kind);
+        if (row == NO_ROW || !map_put(event_ids, event->report_row, samples->events.items[row].report_row))
+            return false;
+        struct sample_event *ours = &samples->events.items[row];
+        ours->count += event->count;
+        ours->total = MIN(ours->total, INT64_MAX - event->total) + event->total;
+    }
+    for (size_t stack = 0; stack < theirs->on_cpu.count; stack++) {
+        uint64_t *listed = theirs->on_cpu.items[stack] ? TRACE_SLOT(trace, &samples->on_cpu, stacks[stack]) : NULL;
+        if (listed && !*listed) {
+            *listed = 1;
+            add_callchain(samples, stacks[stack]);
+        }
+    }
+    return !trace->failed;
+}
+
 static void samples_init(void *state, struct trace *trace)
 {
     struct samples *samples = state;

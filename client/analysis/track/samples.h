@@ -61,6 +61,10 @@ row_id samples_event(struct trace *trace, const struct sample_event *event);
 // Call it in time order.
 void samples_add(struct samples *samples, const struct sample *sample);
 
+// Takes over the events and callchains of `from`, whose stacks have become `stacks`, but not its samples. `event_ids`
+// gets what each `event_type_id` has become. False without memory.
+bool samples_adopt(struct trace *trace, const struct trace *from, const row_id *stacks, struct map *event_ids);
+
 // A row of perf_report, such as the "cmdline" that recorded a file.
 void samples_describe(struct trace *trace, const char *type, string_id value);
 

@@ -204,6 +204,46 @@ row_id stacks_push_mark(struct trace *trace, row_id parent, const char *mark)
     return stacks_push(trace, parent, stacks_location(trace, &location));
 }
 
+void stack_rows_deinit(struct stack_rows *rows)
+{
+    vec_deinit(&rows->frames);
+    vec_deinit(&rows->nodes);
+}
+
+static row_id adopt_frame(struct trace *trace, const struct trace *from, struct stack_frame frame)
+{
+    struct stacks *stacks = trace->stacks;
+    struct stack_function function = from->stacks->functions.items[frame.function];
+    struct code_module module = *stacks_module_at(from, function.module);
+    string_id *const texts[] = { &module.path,   &module.build_id, &module.debuglink,
+                                 &function.name, &function.symbol, &frame.file };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = trace_intern_string(trace, strings_get(&from->strings, *texts[i]));
+    if (function.module != NO_ROW)
+        function.module = stacks_add_module(trace, &module);
+    frame.function = function_named_as(trace, function);
+    uint64_t key = hash_u64(hash_u64(pair(frame.function, frame.line)) ^ frame.address) + frame.inlined;
+    row_id row = find(&stacks->location_rows, key);
+    if (row != NO_ROW)
+        return row;
+    return remember(trace, &stacks->location_rows, key,
+                    add_row(&stacks->frame_table, frame.function != NO_ROW && vec_push(&stacks->frames, frame)));
+}
+
+bool stacks_adopt(struct trace *trace, const struct trace *from, struct stack_rows *ret)
+{
+    VEC_EACH(frame, &from->stacks->frames)
+        if (!vec_push(&ret->frames, adopt_frame(trace, from, *frame)) || trace->failed)
+            return false;
+    VEC_EACH(node, &from->stacks->nodes) {
+        row_id parent = node->parent == NO_ROW ? NO_ROW : ret->nodes.items[node->parent];
+        row_id row = push_frame(trace, parent, ret->frames.items[node->frame]);
+        if (row == NO_ROW || !vec_push(&ret->nodes, row))
+            return false;
+    }
+    return true;
+}
+
 static void stacks_init(void *state, struct trace *trace)
 {
     struct stacks *stacks = trace->stacks = state;

@@ -88,6 +88,16 @@ static inline const struct stack_function *stacks_function_of(const struct trace
     return &trace->stacks->functions.items[trace->stacks->frames.items[frame].function];
 }
 
+// What the frames and nodes of one trace are in another.
+struct stack_rows {
+    VEC(row_id) frames, nodes;
+};
+
+void stack_rows_deinit(struct stack_rows *rows);
+
+// Finds or adds all stacks of `from`, in a trace that gets its stacks in no other way. False without memory.
+bool stacks_adopt(struct trace *trace, const struct trace *from, struct stack_rows *ret);
+
 // 0 if it is empty.
 string_id stacks_intern_build_id(struct trace *trace, struct bytes build_id);
 

@@ -16,6 +16,7 @@
 #include <sonde/reader.h>
 #include <sonde/recording.h>
 #include <sonde/report.h>
+#include <sonde/run.h>
 #include <sonde/symbols.h>
 #include <sonde/text.h>
 #include <sonde/viewer.h>
