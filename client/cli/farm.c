@@ -7,6 +7,7 @@
 extern const struct command farm_add_command;
 extern const struct command farm_lease_command;
 extern const struct command farm_list_command;
+extern const struct command farm_publish_command;
 extern const struct command farm_record_command;
 extern const struct command farm_release_command;
 extern const struct command farm_remove_command;
@@ -23,6 +24,7 @@ static const struct command *const subcommands[] = {
     &farm_status_command,
     &farm_top_command,
     &farm_record_command,
+    &farm_publish_command,
     &farm_lease_command,
     &farm_release_command,
     &farm_revoke_command,

@@ -3,6 +3,9 @@ subdir('top')
 # So that it runs from any prefix, and without ldconfig.
 library_rpath = '$ORIGIN/..' / get_option('libdir')
 
+# farm/clickhouse.c loads the library when it is needed.
+curl_headers_dep = dependency('libcurl', version: '>= 7.63').partial_dependency(compile_args: true, includes: true)
+
 # libsonde comes first, so that errors are its own and not a second copy out of common/.
 sonde = executable(
   'sonde',
@@ -15,11 +18,14 @@ sonde = executable(
   'export.c',
   'farm.c',
   'farm/add.c',
+  'farm/clickhouse.c',
   'farm/fleet.c',
+  'farm/history.c',
   'farm/holding.c',
   'farm/lease.c',
   'farm/list.c',
   'farm/manifest.c',
+  'farm/publish.c',
   'farm/record.c',
   'farm/release.c',
   'farm/remove.c',
@@ -80,7 +86,7 @@ sonde = executable(
   'trace_files.c',
   'view.c',
   'view/live_view.c',
-  dependencies: [libsonde_dep, schema_dep, top_dep, dependency('jansson')],
+  dependencies: [libsonde_dep, curl_headers_dep, dl_dep, schema_dep, top_dep, dependency('jansson')],
   install: true,
   install_rpath: library_rpath,
 )

@@ -8,9 +8,9 @@
 struct sonde_error *merge_create(const struct sonde_run *run, const char *sql, struct trace **ret);
 
 // `from` is the member's trace, or NULL. It can be destroyed afterwards.
-struct sonde_error *merge_add(struct trace *merged, struct sonde_run *run, const struct run_member *member,
+struct sonde_error *merge_add(struct trace *trace, struct sonde_run *run, const struct run_member *member,
                               struct trace *from, bool with_figures);
-struct sonde_error *merge_finish(struct trace *merged);
+struct sonde_error *merge_finish(struct trace *trace);
 
 // All three steps.
 struct sonde_error *merge_members(struct sonde_run *run, struct run_member *members, size_t count, const char *sql,
