@@ -214,10 +214,10 @@ static void put_column(const struct feed *feed, const struct table *table, unsig
 }
 
 static void put_table(const struct feed *feed, const struct shown_table *shown, const struct table *table,
-                      const struct row_vec *rows, struct buf *json, struct buf *data)
+                      string_id device, const struct row_vec *rows, struct buf *json, struct buf *data)
 {
-    buf_printf(json, "{\"name\":\"%s\",\"count\":%zu,\"columns\":{\"row\":[%zu,4]", shown->name, rows->count,
-               data->size);
+    buf_printf(json, "{\"name\":\"%s\",\"device\":%" PRIu32 ",\"count\":%zu,\"columns\":{\"row\":[%zu,4]", shown->name,
+               device, rows->count, data->size);
     buf_append(data, rows->items, rows->count * sizeof *rows->items);
     buf_append(data, &(row_id){ 0 }, rows->count % 2 * sizeof(row_id));
     for (size_t i = 0; i < MOST_COLUMNS && shown->columns[i]; i++) {
@@ -226,6 +226,19 @@ static void put_table(const struct feed *feed, const struct shown_table *shown, 
             put_column(feed, table, (unsigned)column, rows, json, data);
     }
     buf_append_string(json, "}},");
+}
+
+// In a run, a table comes once for each device.
+static void put_by_device(const struct feed *feed, const struct shown_table *shown, const struct table *table,
+                          const struct row_vec *rows, struct buf *json, struct buf *data)
+{
+    int column = feed->trace->survey ? table_column_named(table, "device") : -1;
+    for (size_t first = 0, end = column < 0 ? rows->count : 0; first < rows->count; first = end) {
+        string_id device = column < 0 ? 0 : table_get_text(table, rows->items[first], (unsigned)column);
+        while (end < rows->count && table_get_text(table, rows->items[end], (unsigned)column) == device)
+            end++;
+        put_table(feed, shown, table, device, &(struct row_vec){ rows->items + first, end - first }, json, data);
+    }
 }
 
 static struct sonde_error *put_tables(const struct feed *feed, const struct feed_request *request,
@@ -238,7 +251,7 @@ static struct sonde_error *put_tables(const struct feed *feed, const struct feed
         if (table && !choose_rows(feed, i, table, cursor, request->selection, &rows))
             return sonde_error_no_memory();
         if (rows.count)
-            put_table(feed, &shown_tables[i], table, &rows, json, data);
+            put_by_device(feed, &shown_tables[i], table, &rows, json, data);
         cursor->rows[i] = table ? table->count : 0;
     }
     json_close(json, ']');
@@ -262,18 +275,25 @@ static void put_span(const struct feed *feed, const struct selection *selection,
                origin, start - origin, from - origin, (selection ? MIN(selection->to, end) : end) - origin);
 }
 
+#define RULE_COLUMNS                                                                                                   \
+    "line AS Line, verdict AS Verdict, measured AS Measured, violations AS Violations, name AS Rule, reason AS Reason"
+
 static struct sonde_error *put_facts(const struct feed *feed, struct buf *json)
 {
-    static const char *const facts[][2] = {
+    // The third is for a run.
+    static const char *const facts[][3] = {
         { "health", "SELECT severity, kind, detail FROM health" },
-        { "sources", "SELECT name, records, bytes, delivered, lost, state FROM source ORDER BY name" },
-        { "rules", "SELECT line AS Line, verdict AS Verdict, measured AS Measured, violations AS Violations,"
-                   " name AS Rule, reason AS Reason FROM rule" },
-        { "meta", "SELECT name, value FROM meta" },
+        { "sources", "SELECT name, records, bytes, delivered, lost, state FROM source ORDER BY name",
+          "SELECT name, records, bytes, delivered, lost, state, device FROM source ORDER BY NOT lost, id" },
+        { "rules", "SELECT " RULE_COLUMNS " FROM rule",
+          "SELECT device AS Device, " RULE_COLUMNS " FROM rule ORDER BY verdict = 'pass'" },
+        { "meta", "SELECT name, value FROM meta",
+          "SELECT name, value FROM run_label UNION ALL SELECT device, group_concat(outcome, ', ') FROM run_trace"
+          " GROUP BY device" },
     };
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         buf_printf(json, "\"%s\":", facts[i][0]);
-        TRY(json_put_query(json, feed->db, facts[i][1]));
+        TRY(json_put_query(json, feed->db, feed->trace->survey && facts[i][2] ? facts[i][2] : facts[i][1]));
         buf_append_byte(json, ',');
     }
     return NULL;

@@ -14,6 +14,7 @@ from harness.analysis import ftrace_text, query, report, switch
 from harness.browser import Browser, viewing
 from harness.hardware import Tree
 from harness.numbered import NAME
+from harness.runs import HOST, clock, entry, frames, write_run
 from harness.timing import TRACE_FLAGS, build
 
 DEMO = BUILD / "deploy/demo/sonde-demo"
@@ -451,3 +452,25 @@ def test_log_lines_and_system_events_have_tracks(page, show, tmp_path):
         [[time]] = query(trace, f"SELECT ts - start_ts FROM {table}, trace_range")
         page.mouse(TIMELINE, page.point(track, 0, time), click=False)
         assert text in page.text(".tooltip")
+
+
+def test_a_run_shows_its_devices_on_one_timeline(page, small, sampled, tmp_path):
+    run = write_run(tmp_path / "run", [
+        entry("a", frames([10] * 3)), entry("b", frames([10] * 3), clock=clock(host_ns=HOST + 7 * MS)),
+        entry("c", frames([40] * 3)), entry("dead"),
+        *(entry(name, small.read_bytes(), clock=clock(10**9)) for name in ("k1", "k2")),
+        *(entry(name, sampled.read_bytes(), clock=None) for name in ("s1", "s2"))])
+    (tmp_path / "rules").write_text("duration draw < 20ms")
+    with viewing(run, "--rules", tmp_path / "rules") as viewer:
+        page.open(f"{viewer.url}#tab=health")
+        assert "dead: unreachable" in page.text(".health") and "c: median of draw is 40" in page.text(".health")
+        tracks = page.run("""return [...app.trace.tracks.values()].map(({ key, device, lanes }) =>
+            [key, app.trace.text(device), lanes[0]?.start[0]])""")
+        starts = {device: start for key, device, start in tracks if key.startswith("Slices")}
+        assert (starts["a"], starts["b"]) == (100 * MS, 107 * MS)
+        assert [device for key, device, _ in tracks if key.startswith("Cpu0")] == ["k1", "k2"]
+        page.open(f"{viewer.url}#tab=rules")
+        assert [row[2] for row in page.table("violations")] == ["c: app 7"] * 3
+        page.open(f"{viewer.url}#tab=functions&metric=samples")
+        assert sum(int(row[0]) for row in page.table("functions")) == 2 * sum(
+            int(line.split()[-1]) for line in sonde("export", sampled, "--format=folded").stdout.splitlines())

@@ -57,6 +57,7 @@ export interface Facts {
 
 interface TableHeader {
     name: string;
+    device: number;
     count: number;
     columns: Record<string, [offset: number, width: number]>;
 }
@@ -64,6 +65,7 @@ interface TableHeader {
 // Some rows of one table. NULL is NaN, and a text is the id of its string.
 export class Rows {
     readonly name = this.header.name;
+    readonly device = this.header.device; // In a run, the id of its name. Otherwise 0.
     readonly count = this.header.count;
 
     constructor(

@@ -43,6 +43,7 @@ export class Ingest {
     private shownEvent: number | undefined; // As in the reports: the first that has samples.
     private seen = NONE; // The newest row of the present table that an earlier update has brought.
     private namedTracks = 0;
+    private device = 0; // Of the present table.
 
     constructor(private readonly trace: Trace) {}
 
@@ -52,6 +53,7 @@ export class Ingest {
         trace.facts = update.facts;
         trace.addStrings(update.strings);
         for (const rows of update.tables) {
+            if (rows.device !== this.device) this.turnTo(rows.device);
             this.seen = this.newestRow.get(rows.name) ?? NONE;
             this.readers[rows.name]?.(rows);
             this.newestRow.set(rows.name, Math.max(this.seen, rows.columns("row")[0][rows.count - 1]));
@@ -160,9 +162,25 @@ export class Ingest {
         for (let i = 0; i < rows.count; i++) visit(row[i], ...columns.map((column) => column[i]));
     }
 
-    private addTrack(key: string, kind: TrackKind, name: string, owner: Owner): Track {
-        const track = { key, kind, name, lanes: [], itid: NONE, ipid: NONE, cpu: NONE, minor: false, ...owner };
-        this.trace.tracks.set(key, track);
+    private turnTo(device: number): void {
+        this.device = device;
+        this.byOwner.length = this.namedTracks = 0;
+    }
+
+    // Every device of a run has a CPU 0, an idle task and a log, but other threads are told apart by their itid.
+    private keyOf(key: string, { itid }: Owner = {}): string {
+        return this.device && !(itid && itid > 0) ? `${key}@${this.device}` : key;
+    }
+
+    // Finds or adds it.
+    private addTrack(plainKey: string, kind: TrackKind, name: string, owner: Owner): Track {
+        const key = this.keyOf(plainKey, owner);
+        let track = this.trace.tracks.get(key);
+        if (!track) {
+            const nobody = { itid: NONE, ipid: NONE, cpu: NONE };
+            track = { key, kind, name, lanes: [], ...nobody, device: this.device, minor: false, ...owner };
+            this.trace.tracks.set(key, track);
+        }
         return track;
     }
 
@@ -176,21 +194,20 @@ export class Ingest {
     }
 
     private httpTrack(itid: number): Track {
-        const key = `Http${itid}`;
-        return this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Async, "HTTP", { itid });
+        return this.addTrack(`Http${itid}`, TrackKind.Async, "HTTP", { itid });
     }
 
     private counter(key: string, name: string, unit: Unit, scale: number, owner: Owner = {}): Counter {
-        const track = this.trace.tracks.get(key) ?? this.addTrack(key, TrackKind.Counter, name, owner);
+        const track = this.addTrack(key, TrackKind.Counter, name, owner);
         return (track.counter ??= new Counter(unit, scale));
     }
 
     // Of the system's track for one log or domain. hiprofiler's logs have hundreds of tags, so the rest share one.
     private namedLane(kind: TrackKind, prefix: string, name: number): Lane {
-        const { tracks } = this.trace;
         const wanted = `${prefix}: ${this.trace.text(name)}`;
-        const key = tracks.has(wanted) || this.namedTracks++ < MOST_NAMED_TRACKS ? wanted : `${prefix}: others`;
-        return this.lane(tracks.get(key) ?? this.addTrack(key, kind, key, {}), 0);
+        const fits = this.trace.tracks.has(this.keyOf(wanted)) || this.namedTracks++ < MOST_NAMED_TRACKS;
+        const key = fits ? wanted : `${prefix}: others`;
+        return this.lane(this.addTrack(key, kind, key, {}), 0);
     }
 
     private lane(track: Track, depth: number): Lane {

@@ -32,6 +32,7 @@ export interface Track {
     itid: number; // Whose it is: a thread's, a process's, a CPU's or, with all three NONE, the system's.
     ipid: number;
     cpu: number;
+    device: number; // As in Rows.
     minor: boolean; // One of many, and so in a group that starts closed.
 }
 

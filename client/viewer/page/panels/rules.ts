@@ -53,15 +53,18 @@ export class RulesPanel implements Panel {
 
     private list(): Map<Cell[], Item> {
         const { trace } = this.app;
-        const track = trace.trackOfThread(TrackKind.Violations, NONE);
         const items = new Map<Cell[], Item>();
-        track?.lanes.forEach(({ count, start, key, a, b, c }, lane) => {
-            for (let i = 0; i < count; i++) {
-                if (this.chosenRule && trace.text(key[i]) !== this.chosenRule) continue;
-                const time = moment(start[i] - trace.facts.start, 1000);
-                items.set([time, trace.text(b[i]), trace.threadName(c[i]), trace.text(a[i])], itemAt(track, lane, i));
-            }
-        });
+        for (const track of trace.tracksOf(TrackKind.Violations).filter(({ itid }) => itid === NONE)) {
+            const device = track.device ? `${trace.text(track.device)}: ` : "";
+            track.lanes.forEach(({ count, start, key, a, b, c }, lane) => {
+                for (let i = 0; i < count; i++) {
+                    if (this.chosenRule && trace.text(key[i]) !== this.chosenRule) continue;
+                    const time = moment(start[i] - trace.facts.start, 1000);
+                    const cells = [time, trace.text(b[i]), device + trace.threadName(c[i]), trace.text(a[i])];
+                    items.set(cells, itemAt(track, lane, i));
+                }
+            });
+        }
         return items;
     }
 }

@@ -90,6 +90,7 @@ export function describe(trace: Trace, item: Item): Description | null {
     const itid = track.kind === TrackKind.Cpu ? key : track.kind === TrackKind.Violations ? c : track.itid;
     const facts: [string, string][] = [["Start", moment(item.start - trace.facts.start)]];
     if (end > item.start) facts.push(["Duration", lane.isFinished(index) ? duration(end - item.start) : "unfinished"]);
+    if (track.device) facts.push(["Device", trace.text(track.device)]);
     if (itid !== NONE)
         facts.push(["Thread", trace.threadName(itid)], ["Process", trace.processName(trace.threads[itid]?.ipid)]);
     const title = titleOf(trace, track, item.lane, key);

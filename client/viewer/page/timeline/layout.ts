@@ -13,6 +13,8 @@ export const PADDING = 2;
 
 export interface Group {
     key: string;
+    plainKey: string; // Without the device.
+    device: number;
     name: string;
     tracks: Track[];
     openByDefault: boolean;
@@ -89,6 +91,7 @@ export class Layout {
     // Both are settled when a process is first seen, so that nothing jumps while a recording grows.
     private readonly ranks = new Map<string, number>();
     private readonly opened = new Set<string>();
+    private readonly openProcesses = new Map<number, number>(); // By device.
 
     constructor(readonly trace: Trace) {}
 
@@ -125,6 +128,9 @@ export class Layout {
             return [heading, ...(open ? group.tracks.map(trackRow) : [])];
         });
         this.pinned = pinned.flatMap((key) => this.trace.tracks.get(key) ?? []).map(trackRow);
+        // There they have no heading to tell their device.
+        for (const row of this.pinned)
+            if (row.track?.device) row.label = `${this.trace.text(row.track.device)}: ${row.label}`;
         const stack = (rows: Row[]): number => rows.reduce((top, row) => (row.top = top) + row.height, 0);
         this.height = stack(this.rows);
         this.pinnedHeight = stack(this.pinned);
@@ -155,8 +161,11 @@ export class Layout {
     private groups(): Group[] {
         const groups = new Map<string, Group>();
         for (const track of this.trace.tracks.values()) {
-            const [key, name] = this.groupOf(track);
-            if (!groups.has(key)) groups.set(key, { key, name, tracks: [], openByDefault: false });
+            const { device } = track;
+            const [plainKey, plainName] = this.groupOf(track);
+            const key = device ? `${device}/${plainKey}` : plainKey;
+            const name = device ? `${this.trace.text(device)}: ${plainName}` : plainName;
+            if (!groups.has(key)) groups.set(key, { key, plainKey, device, name, tracks: [], openByDefault: false });
             groups.get(key)?.tracks.push(track);
         }
         this.rankNew([...groups.values()]);
@@ -167,20 +176,23 @@ export class Layout {
         }
         const rank = ({ key }: Group): number =>
             (this.ranks.get(key.replace("-more", "")) ?? 1e9) + (key.endsWith("-more") ? 0.5 : 0);
-        return [...groups.values()].sort((a, b) => rank(a) - rank(b));
+        return [...groups.values()].sort((a, b) => a.device - b.device || rank(a) - rank(b));
     }
 
     private rankNew(groups: Group[]): void {
         const onlyPolled = this.trace.facts.sources.rows.every(([name]) => POLLED.test(name ?? ""));
         const scored = groups
             .filter(({ key }) => !this.ranks.has(key) && !key.endsWith("-more"))
-            .map(({ key, tracks }) => ({ key, score: tracks.reduce((sum, track) => sum + interest(track), 0) }));
-        for (const { key } of scored.sort((a, b) => b.score - a.score)) {
-            const place = SYSTEM_GROUPS.indexOf(key);
+            .map((group) => ({ ...group, score: group.tracks.reduce((sum, track) => sum + interest(track), 0) }));
+        for (const { key, plainKey, device } of scored.sort((a, b) => b.score - a.score)) {
+            const place = SYSTEM_GROUPS.indexOf(plainKey);
             this.ranks.set(key, place < 0 ? this.ranks.size : place - SYSTEM_GROUPS.length);
-            const processes = [...this.opened].filter((open) => !SYSTEM_GROUPS.includes(open)).length;
+            const processes = this.openProcesses.get(device) ?? 0;
             // Where the system is only the background of a program, it must not push that out of sight.
-            if (place < 0 ? processes < OPEN_PROCESSES : key !== "io" || onlyPolled) this.opened.add(key);
+            if (place < 0 ? processes < (device ? 1 : OPEN_PROCESSES) : plainKey !== "io" || onlyPolled) {
+                this.opened.add(key);
+                if (place < 0) this.openProcesses.set(device, processes + 1);
+            }
         }
     }
 }
