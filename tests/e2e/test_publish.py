@@ -112,8 +112,8 @@ def test_two_publishers_at_once_leave_each_row_once(house, db, run):
 
     publish(write_run(run.parent / "first", [entry("x")]), house, db)
     with Gate(house, meddle=meddle) as gate, contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(start_sonde("farm", "publish", run, "--clickhouse", gate.url, "--database", db))
-                     for _ in range(2)]
+        args = "farm", "publish", run, "--clickhouse", gate.url, "--database", db
+        processes = [stack.enter_context(start_sonde(*args)) for _ in range(2)]
         assert [process.wait() for process in processes] == [0, 0]
     assert [len(rows) for rows in contents(house, db)] == [120, 0, 120, 4]
 
@@ -147,8 +147,8 @@ def test_text_stays_text(house, db, tmp_path):
 @is_heavy
 def test_https_and_passwords(house, db, run, tmp_path):
     tls = tmp_path / "crt", tmp_path / "key"
-    execute("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=x",
-            "-addext", "subjectAltName=IP:127.0.0.1", "-out", tls[0], "-keyout", tls[1])
+    execute("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+            "-subj", "/CN=x", "-addext", "subjectAltName=IP:127.0.0.1", "-out", tls[0], "-keyout", tls[1])
     login = {"CLICKHOUSE_USER": USER, "CLICKHOUSE_PASSWORD": PASSWORD}
     with Gate(house, tls) as gate:
         assert "--cacert" in publish(run, gate, db, env=login, status=1).stderr and not gate.bodies
