@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import pytest
 
 from harness import BUILD, ROOT, SANITIZER, SONDE, sonde
 from harness.analysis import query, report
+from harness.farm import enlist
+from harness.programs import PATIENCE
 from harness.runs import HOST, MS, clock, entry, frames, write_run
 
 DEMO = BUILD / "deploy/demo/sonde-demo"
@@ -47,6 +50,26 @@ def test_times_are_on_the_hosts_clock(tmp_path):
     assert query(run, "SELECT device, kind FROM health") == [["d", "clock"]]
     # b began 2 ms after the others, and --from counts from the first start.
     assert [row["device"] for row in report("slices", run, "--from", "101ms", "--only", "a,b")["slices"]] == ["b"]
+
+
+def test_what_farm_record_writes_is_read(start_server, tmp_path):
+    servers = {name: start_server() for name in ("a", "b", "dead")}
+    for name, server in servers.items():
+        enlist(name, server, "lab")
+    servers["dead"].stop()
+    run, began = tmp_path / "run", time.time_ns()
+    sonde("farm", "record", "--tag", "lab", "-o", run, "--repeat", 2, "--label", "build=7", "--stats",
+          "--stats-interval", "100ms", "-t", "0.3", "--timeout", f"{PATIENCE}s", "--patience", f"{PATIENCE}s", status=1)
+    rows = query(run, "SELECT device, repeat, min(ts) + uncertainty, max(ts) - uncertainty FROM counters"
+                      " JOIN run_trace USING (device, repeat) GROUP BY 1, 2")
+    assert [row[:2] for row in rows] == [["a", 1], ["a", 2], ["b", 1], ["b", 2]]
+    assert all(began < first and last < time.time_ns() for _, _, first, last in rows)
+    assert query(run, "SELECT * FROM run_label") == [["build", "7"]]
+    assert [(row["device"], row["repeat"]) for row in report("summary", run)["health"] if row["kind"] == "failed"] == [
+        ("dead", 1), ("dead", 2)]
+    rule = 'sql "SELECT count(*) FROM counters" > 0'
+    check(run, rule, status=4)
+    check(run, rule, "--only", "a,b", status=0)
 
 
 VIEWS = {
