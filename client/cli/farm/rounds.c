@@ -6,6 +6,9 @@
 #include "common/units.h"
 
 #define TICK (50 * NS_PER_MS)
+// A TLS handshake costs us milliseconds. With hundreds at once, each would take until the last is done, and devices do
+// not wait that long. A timer paces them, and so slows down when the loop is busy.
+#define DIAL_PERIOD (5 * NS_PER_MS)
 #define SAVE_PERIOD NS_PER_S
 // After Ctrl-C: how long a dead link is waited for.
 #define LINK_PATIENCE (3 * NS_PER_S)
@@ -28,8 +31,9 @@ struct rounds {
 
     // Of the present round.
     char title[64];
-    size_t most_ready;
-    uint64_t progressed_at; // When it began, or a device last got ready before the start.
+    size_t begun, most_ready;
+    uint64_t dialled_at;
+    uint64_t progressed_at; // When a device last began, or got ready before the start.
     uint64_t started_at;
     uint64_t stuck_since; // Nothing is left but devices whose link is down.
 };
@@ -92,6 +96,23 @@ static void start_those_ready(struct rounds *rounds, size_t count)
     }
 }
 
+// False while some have still to begin.
+static bool begin_more(struct rounds *rounds, uint64_t now)
+{
+    for (; rounds->begun < rounds->seats.count && !rounds->signalled_at; rounds->begun++) {
+        struct take *take = &rounds->seats.items[rounds->begun].take;
+        struct sonde_client *client = take->member->client;
+        if (client && sonde_client_info(client)->step != SONDE_STEP_DONE) {
+            if (now - rounds->dialled_at < DIAL_PERIOD)
+                return false;
+            rounds->dialled_at = now;
+        }
+        take_begin(take);
+        rounds->progressed_at = now;
+    }
+    return true;
+}
+
 static bool may_start(const struct rounds *rounds, const struct census *census, uint64_t now)
 {
     uint64_t patience = census->awaited ? rounds->patience : rounds->patience / 10;
@@ -125,6 +146,10 @@ static void advance(evutil_socket_t fd, short what, void *argument)
 {
     struct rounds *rounds = argument;
     uint64_t now = clock_boottime();
+    if (!begin_more(rounds, now)) {
+        timer_set(rounds->site.changed, DIAL_PERIOD);
+        return;
+    }
     struct census census = take_census(rounds);
     if (census.in[TAKE_OVER] == rounds->seats.count) {
         event_base_loopbreak(rounds->fleet->base);
@@ -140,7 +165,7 @@ static void advance(evutil_socket_t fd, short what, void *argument)
     VEC_EACH(seat, &rounds->seats) {
         struct sonde_error *reason = reason_to_give_up(rounds, seat, &census, now);
         if (reason)
-            sonde_recording_abort(seat->take.recording, reason);
+            take_give_up(&seat->take, reason);
     }
     if (census.in[TAKE_READY] && !rounds->signalled_at && may_start(rounds, &census, now))
         start_those_ready(rounds, census.in[TAKE_READY]);
@@ -164,14 +189,13 @@ static void on_signal(evutil_socket_t number, short what, void *argument)
 // `repeat` is 0 for a warm-up.
 static void play(struct rounds *rounds, uint32_t repeat)
 {
-    rounds->most_ready = rounds->started_at = rounds->stuck_since = 0;
+    rounds->begun = rounds->most_ready = 0;
+    rounds->started_at = rounds->stuck_since = 0;
     for (size_t i = 0; i < rounds->seats.count; i++) {
         struct seat *seat = &rounds->seats.items[i];
         take_deinit(&seat->take);
         *seat = (struct seat){ { &rounds->site, &rounds->fleet->members.items[i], repeat }, seat->take.is_silent };
-        take_begin(&seat->take);
     }
-    rounds->progressed_at = clock_boottime();
     timer_set(rounds->site.changed, 0);
     event_base_dispatch(rounds->fleet->base);
     save(rounds);

@@ -202,13 +202,28 @@ static void conclude(struct take *take, const char *outcome, const struct sonde_
 
 static struct sonde_error *open_session(struct take *take);
 
+// A device that has restarted since the last repeat is as good as any. One that hangs up in the handshake may just have
+// found us too slow.
+static bool deserves_retry(const struct take *take, const struct sonde_error *err)
+{
+    if (take->state != TAKE_PREPARING || take->is_adopted || take->is_final_try)
+        return false;
+    return err->code == SONDE_ABORTED ||
+           (err->code == SONDE_UNAVAILABLE && sonde_client_info(take->member->client)->step == SONDE_STEP_CERTIFICATE);
+}
+
+void take_give_up(struct take *take, struct sonde_error *reason)
+{
+    take->is_final_try = true;
+    sonde_recording_abort(take->recording, reason);
+}
+
 static void on_ended(void *argument, struct sonde_error *cause)
 {
     struct take *take = argument;
     AUTO(sonde_error) err = cause;
-    // A device that has restarted since the last repeat is as good as any.
-    if (err && err->code == SONDE_ABORTED && take->state == TAKE_PREPARING && !take->is_adopted && !take->has_retried) {
-        take->has_retried = true;
+    if (err && deserves_retry(take, err)) {
+        take->is_final_try = true;
         release(take);
         sonde_error_destroy(err);
         if (!(err = open_session(take)))
@@ -277,7 +292,7 @@ void take_begin(struct take *take)
 
 void take_deinit(struct take *take)
 {
-    if (take->site)
+    if (take->state != TAKE_OVER)
         release(take);
     sonde_error_destroy(TAKE(take->trouble));
     buf_deinit(&take->path);

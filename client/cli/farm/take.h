@@ -36,7 +36,7 @@ struct take {
     struct sonde_writer *writer;
     int output_fd;
     uint64_t clock_stored_at;
-    bool has_started, has_records, has_retried, command_failed;
+    bool has_started, has_records, is_final_try, command_failed;
     struct sonde_error *trouble; // The first that the session's journal has told.
 };
 
@@ -45,5 +45,8 @@ void take_begin(struct take *take);
 
 // For a take that is ready, once the manifest is saved: from then on --resume finds the session.
 void take_start(struct take *take);
+
+// Ends it with `reason`, which it consumes.
+void take_give_up(struct take *take, struct sonde_error *reason);
 
 void take_deinit(struct take *take);
