@@ -8,6 +8,7 @@
 #include "plugins/support/counter.h"
 #include "plugins/support/cpu_times.h"
 #include "plugins/support/process_table.h"
+#include "plugins/support/triggers.h"
 
 #define CPUS_PATH "/sys/devices/system/cpu"
 
@@ -20,6 +21,7 @@ enum {
 struct target {
     struct process process;
     uint64_t previous_ms;
+    uint64_t judged_ms, judged_at; // Where the interval for triggers began.
     struct map previous_thread_ms; // By thread_key().
 };
 
@@ -34,6 +36,7 @@ struct cpu {
     struct cpu_time interval; // The latest one that was at least a tick long.
     struct process_table table;
     struct pid_vec ids;
+    struct triggers triggers;
     VEC(struct core_report) cores;
     VEC(Pb__CpuCoreUsageInfo *) core_pointers;
 };
@@ -209,6 +212,23 @@ static void put_target(struct cpu *cpu, struct target *target)
     message_put(&cpu->poller.out, DATA_PROCESSES, &info.base);
 }
 
+static const char *const judged_counters[] = { "cpu.load", NULL };
+
+// CPU time comes in ticks, so a load over the short interval up to a flush would be noise.
+static void judge(struct cpu *cpu, struct target *target, uint64_t now)
+{
+    const struct process *process = &target->process;
+    uint64_t ms = own_time_ms(&process->stat), interval = now - target->judged_at;
+    if (process_is_held(process) || process_has_exited(process) || interval < cpu->poller.host->interval_ns / 2)
+        return;
+    uint64_t percent = 100 * NS_PER_MS * (ms - MIN(ms, target->judged_ms)) / interval;
+    if (target->judged_at)
+        triggers_sample(&cpu->triggers, RULE_COUNTER, judged_counters[0],
+                        &(struct trigger_task){ process->stat.pid, .process = process->name }, (double)percent);
+    target->judged_ms = ms;
+    target->judged_at = now;
+}
+
 static struct sonde_error *cpu_sample(struct poller *poller)
 {
     struct cpu *cpu = (struct cpu *)poller;
@@ -225,6 +245,7 @@ static struct sonde_error *cpu_sample(struct poller *poller)
     TRY(put_system(cpu, &stamp));
     VEC_EACH(process, &cpu->table.processes) {
         put_target(cpu, (struct target *)*process);
+        judge(cpu, (struct target *)*process, now);
         if (!config->skip_thread_cpu_info)
             TRY(put_threads(cpu, (struct target *)*process, &stamp));
     }
@@ -242,7 +263,10 @@ static int cpu_configure(struct poller *poller)
     const Pb__CpuConfig *config = poller->config;
     cpu->table = (struct process_table){ .entry_size = sizeof(struct target), .forget = forget_target };
     int status = poller_probe(poller->host, "stat");
-    return status ? status : poller_authorize(poller, &config->pid, 1);
+    if (status || (status = poller_authorize(poller, &config->pid, 1)) || !poller->host->is_targeted(poller->host))
+        return status;
+    cpu->triggers.counters = judged_counters;
+    return plugin_status(poller->host, triggers_init(&cpu->triggers, poller->host, TRIGGER_ON(RULE_COUNTER)));
 }
 
 static void cpu_deinit(struct poller *poller)
@@ -250,6 +274,7 @@ static void cpu_deinit(struct poller *poller)
     struct cpu *cpu = (struct cpu *)poller;
     cpu_times_deinit(&cpu->times);
     process_table_deinit(&cpu->table);
+    triggers_deinit(&cpu->triggers);
     vec_deinit(&cpu->ids);
     vec_deinit(&cpu->cores);
     vec_deinit(&cpu->core_pointers);

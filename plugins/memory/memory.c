@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "common/clock.h"
 #include "plugins/builtin.h"
 #include "plugins/memory/counters.h"
 #include "plugins/memory/dma.h"
@@ -115,11 +114,16 @@ static struct bytes read_smaps(struct memory *memory, const struct process *proc
     return text;
 }
 
+// By the names that they have in a trace's tables.
+static const char *const judged_counters[] = { "mem.rss", "mem.rss.anon", "mem.vm.size", "mem.swap", NULL };
+
 static void judge(struct triggers *triggers, const Pb__ProcessMemoryInfo *info)
 {
     struct trigger_task task = { info->pid, .process = info->name };
-    triggers_judge_level(triggers, triggers_narrow(triggers, triggers_find(triggers, RULE_MEMORY, ""), &task),
-                         "the resident size", &task, clock_boottime(), (double)info->vm_rss_kb * KIB);
+    const uint64_t values[] = { info->vm_rss_kb, info->rss_anon_kb, info->vm_size_kb, info->vm_swap_kb };
+    triggers_sample(triggers, RULE_MEMORY, "the resident size", &task, (double)info->vm_rss_kb);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        triggers_sample(triggers, RULE_COUNTER, judged_counters[i], &task, (double)values[i]);
 }
 
 static struct sonde_error *put_process(struct memory *memory, struct entry *entry, bool is_first)
@@ -226,8 +230,10 @@ static int memory_configure(struct poller *poller)
         .entry_size = sizeof(struct entry),
         .everyone = config->report_process_tree || (config->report_dma_mem_info && !host->is_targeted(host)),
     };
+    memory->triggers = (struct triggers){ judged_counters, .counts_kib = true };
     bool has_sizes = config->report_process_tree || (config->report_process_mem_info && host->is_targeted(host));
-    struct sonde_error *err = triggers_init(&memory->triggers, host, has_sizes ? TRIGGER_ON(RULE_MEMORY) : 0);
+    struct sonde_error *err =
+        triggers_init(&memory->triggers, host, has_sizes ? TRIGGER_ON(RULE_MEMORY) | TRIGGER_ON(RULE_COUNTER) : 0);
     if (!err)
         err = memory_counters_init_meminfo(&memory->meminfo, poller);
     return plugin_status(host, err ? err : memory_counters_init_vmstat(&memory->vmstat, poller));

@@ -16,6 +16,16 @@ enum {
 #define EACH_RULE(index, rules)                                                                                        \
     for (uint32_t left_ = (rules), index; left_ && (index = (uint32_t)__builtin_ctz(left_), true); left_ &= left_ - 1)
 
+static bool may_match(const struct triggers *triggers, const struct rule *rule)
+{
+    if (rule->subject != RULE_COUNTER || !triggers->counters)
+        return true;
+    for (const char *const *name = triggers->counters; *name; name++)
+        if (rule_matches(rule, *name))
+            return true;
+    return false;
+}
+
 struct sonde_error *triggers_init(struct triggers *triggers, const struct sonde_host *host, uint32_t subjects)
 {
     triggers->host = host;
@@ -23,7 +33,7 @@ struct sonde_error *triggers_init(struct triggers *triggers, const struct sonde_
     for (size_t i = 0; SONDE_HOST_HAS(host, trigger_since) && (text = host->trigger_rule(host, i)); i++) {
         SCOPED(rule) rule = { 0 };
         TRY(rule_parse_trigger(text, &rule));
-        if (!(subjects & TRIGGER_ON(rule.subject)))
+        if (!(subjects & TRIGGER_ON(rule.subject)) || !may_match(triggers, &rule))
             continue;
         if (!vec_push(&triggers->all, (struct trigger){ rule }))
             return sonde_error_no_memory();
@@ -110,13 +120,14 @@ uint32_t triggers_judge_time(struct triggers *triggers, uint32_t rules, const ch
 }
 
 void triggers_judge_level(struct triggers *triggers, uint32_t rules, const char *name, const struct trigger_task *task,
-                          uint64_t time, double value)
+                          uint64_t time, double sample)
 {
     struct trigger_task process = { task->pid, .process = task->process };
     EACH_RULE(i, rules)
     {
         struct trigger *trigger = &triggers->all.items[i];
         trigger->has_judged = true;
+        double value = triggers->counts_kib && trigger->rule.unit == RULE_BYTES ? sample * KIB : sample;
         uint64_t key = hash_bytes(name, strlen(name)) + ((uint64_t)task->pid << 32 | i);
         if (rule_allows(&trigger->rule, value)) {
             map_remove(&triggers->beyond, key);
@@ -132,6 +143,14 @@ void triggers_judge_level(struct triggers *triggers, uint32_t rules, const char 
             fire(triggers, trigger, &process, time, name, "is", amount.text);
         }
     }
+}
+
+void triggers_sample(struct triggers *triggers, enum rule_subject subject, const char *name,
+                     const struct trigger_task *task, double value)
+{
+    uint32_t rules = triggers_narrow(triggers, triggers_find(triggers, subject, name), task);
+    if (rules)
+        triggers_judge_level(triggers, rules, name, task, clock_boottime(), value);
 }
 
 void triggers_judge_death(struct triggers *triggers, const struct trigger_task *task, int signal_number)

@@ -17,6 +17,10 @@ struct trigger {
 };
 
 struct triggers {
+    // A plugin may set these two before triggers_init().
+    const char *const *counters; // If it has only these, ending with NULL.
+    bool counts_kib;
+
     const struct sonde_host *host;
     VEC(struct trigger) all;
     struct map beyond; // The counters that are beyond a limit now.
@@ -45,7 +49,11 @@ uint32_t triggers_judge_time(struct triggers *triggers, uint32_t rules, const ch
 
 // A sample of a process's counter. It fires when it crosses a limit, and not again until it has been back.
 void triggers_judge_level(struct triggers *triggers, uint32_t rules, const char *name, const struct trigger_task *task,
-                          uint64_t time, double value);
+                          uint64_t time, double sample);
+
+// The same for a name whose rules have not been looked up.
+void triggers_sample(struct triggers *triggers, enum rule_subject subject, const char *name,
+                     const struct trigger_task *task, double value);
 
 // A signal has ended a process.
 void triggers_judge_death(struct triggers *triggers, const struct trigger_task *task, int signal_number);

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import htrace, numbered, sonde, start_sonde, wait_until
+from harness import Proxy, htrace, numbered, sonde, start_sonde, wait_until
 from harness.analysis import query, report, warnings
 from harness.detached import Device
 from harness.programs import Process
@@ -104,11 +104,23 @@ def test_a_counter_fires_at_each_crossing_and_earlier_snapshots_stay(tmp_path, p
     assert [meta(path, "trigger").split()[6] for path in new] == ["11", "13"]
 
 
-def test_memory_fires(tmp_path, program):
-    with armed(tmp_path, program, "--stats-interval", "20ms", "--trigger", "memory < 30M", "--after", "0") as process:
+@pytest.mark.parametrize("rule, reason", [
+    ("memory < 30M", "the resident size is"),
+    ("counter mem.rss.anon < 30000", "mem.rss.anon is"),
+    ("counter cpu.load > 1", "cpu.load is"),
+])
+def test_a_polled_figure_fires(tmp_path, program, rule, reason):
+    with armed(tmp_path, program, "--stats-interval", "20ms", "--trigger", rule, "--after", "0") as process:
         tell(process, "leak 40000000")
-        (snapshot,) = wait_until(lambda: snapshots(tmp_path))
-    assert "the resident size is" in meta(snapshot, "trigger") and not warnings(snapshot)
+        snapshot = wait_until(lambda: snapshots(tmp_path))[0]
+    assert reason in meta(snapshot, "trigger") and not warnings(snapshot)
+
+
+def test_real_loss_shows_in_a_snapshot(tmp_path, program):
+    """A batch of sections is larger than this ring, so it was never in it."""
+    sonde("record", "--sections", "--ring", "4K", "--trigger", "no crash", "--before", "1h", "-o", tmp_path, "--",
+          program, input="work 200000 raise 6", status=5)
+    assert "sections-plugin lost" in warnings(snapshots(tmp_path)[0])
 
 
 def test_after_many_wraps_every_source_decodes_and_the_crash_is_there(root, tmp_path, program):
@@ -173,14 +185,15 @@ def test_snapshots_survive_the_server_and_keep_to_the_quota(start_server):
 
 
 @pytest.mark.threaded
-def test_a_snapshot_that_is_larger_than_the_stream_holds_arrives_over_the_link(server, tmp_path):
+def test_a_snapshot_that_is_larger_than_the_stream_holds_arrives_over_a_link_that_breaks(server, tmp_path):
     device = Device(server, server.device_flags())
     (tmp_path / "config").write_text(config_text(numbered.NAME, rate=5000, size=2000))
-    with start_sonde("record", *device.flags, "-c", "config", "--name", "box", "--ring", "4M", "--after", "10m",
-                     "--max-snapshots", "1", "-o", "out/", cwd=tmp_path) as process:
+    with Proxy(server.address, cut_after=[1_000_000] * 2) as proxy, start_sonde(
+            "record", *server.device_flags(address=proxy.address), "--compress", "none", "-c", "config", "--name",
+            "box", "--ring", "4M", "--after", "10m", "--max-snapshots", "1", "-o", "out/", cwd=tmp_path) as process:
         assert "armed" in process.stderr.readline()
         device.run("snapshot", "box")
-        assert process.wait(60) == 0
+        assert process.wait(60) == 0 and proxy.cuts == 2
     trace = htrace.read(tmp_path / "out/box.snapshot-1.htrace")
     assert trace.header.snapshot.ended_early and len(numbered.numbers(trace.records)) > 1500
 
