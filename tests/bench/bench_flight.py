@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from figures import cpu_seconds, report, skip
-from harness import Server, htrace
+from harness import Server, pb
 from harness.analysis import query
 from harness.detached import Device
 from harness.programs import Process
@@ -27,19 +27,25 @@ def state_of(folder):
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")}
 
 
+def header_of(path):
+    records = path.read_bytes()[1024:]
+    first = records[4:4 + int.from_bytes(records[:4], "little")]
+    return pb.SessionHeader.FromString(pb.ProfilerPluginData.FromString(first).data)
+
+
 def take_snapshot(device):
     """Gives it, and how often each ring has wrapped: the events so far, times their size in the snapshot."""
     device.run("snapshot", "box")
     path = device.files("box")[-1]
-    before = {status.source: status.produced for status in htrace.read(path).header.before}
+    before = {status.source: status.produced for status in header_of(path).before}
     rows = query(path, "SELECT name, 1.0 * bytes / delivered FROM source WHERE delivered")
     return path, {name: before[name] * size / RING for name, size in rows if name in SOURCES}
 
 
 def measure(server, target):
     device = Device(server)
-    device.run("record", "--detach", "--name", "box", "--pid", target.pid, "--sections", "--sched", "--ring", f"{RING}B",
-               "--trigger", "duration stroke < 10s", "--after", "0")
+    device.run("record", "--detach", "--name", "box", "--pid", target.pid, "--sections", "--sched",
+               "--ring", f"{RING}B", "--trigger", "duration stroke < 10s", "--after", "0")
     # A first snapshot tells the pace, and so how long a thousand wraps will take.
     time.sleep(3)
     _, first = take_snapshot(device)
