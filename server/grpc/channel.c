@@ -7,7 +7,8 @@
 
 enum {
     FULL_ALLOWANCE = 1000,
-    MAX_WAITING_FRAMES = 1024
+    MAX_WAITING_FRAMES = 1024,
+    HEADER_OVERHEAD = 32 // As HTTP/2 counts the size of a header list.
 };
 
 static const char answer_to_http1[] = "HTTP/1.1 505 HTTP Version Not Supported\r\n"
@@ -47,8 +48,9 @@ static void spend_allowance(struct grpc_channel *channel)
     if (channel->allowance)
         channel->allowance--;
     else
-        channel_fail(channel, NGHTTP2_ENHANCE_YOUR_CALM,
-                     sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "it sent a flood of HTTP/2 control frames"));
+        channel_fail(
+            channel, NGHTTP2_ENHANCE_YOUR_CALM,
+            sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "it sent a flood of HTTP/2 control frames or headers"));
 }
 
 static void refill_allowance(struct grpc_channel *channel, uint64_t count)
@@ -80,6 +82,7 @@ static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *head
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *argument)
 {
     struct grpc_channel *channel = argument;
+    channel->block_bytes = 0;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     AUTO_FREE struct grpc_stream *stream = calloc(1, sizeof *stream);
@@ -95,12 +98,17 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_size,
-                     const uint8_t *value, size_t value_size, uint8_t flags, void *channel)
+                     const uint8_t *value, size_t value_size, uint8_t flags, void *argument)
 {
+    struct grpc_channel *channel = argument;
+    // nghttp2 announces the limit but does not enforce it, and one byte can repeat a header of 4 KiB.
+    channel->block_bytes += name_size + value_size + HEADER_OVERHEAD;
+    if (channel->block_bytes > MAX_HEADER_BYTES)
+        spend_allowance(channel);
     struct grpc_stream *stream = find_receiving(channel, frame->hd.stream_id);
     if (stream && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
         request_take_header(stream, (struct bytes){ name, name_size }, (struct bytes){ value, value_size });
-    return 0;
+    return channel->fault ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data, size_t size, void *channel)

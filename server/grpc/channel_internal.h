@@ -17,6 +17,7 @@ struct grpc_channel {
     LIST_HEAD(, grpc_stream) streams;
     size_t request_bytes;  // Held for requests that are incomplete.
     size_t response_bytes; // Queued in all streams.
+    size_t block_bytes;    // Of the headers or trailers that are coming in.
     uint32_t allowance;    // Frames that the client may still send without getting any work done.
     uint64_t last_refill;
     struct sonde_error *fault; // Why the connection must end.
@@ -31,7 +32,6 @@ struct grpc_stream {
 
     char path[128];
     uint64_t timeout;
-    size_t header_bytes;
     bool is_post, is_grpc, from_browser, bad_timeout, names_encoding, many_messages;
     struct buf request;
 

@@ -300,8 +300,10 @@ static void refuse(struct connection *connection, const struct sonde_error *err)
 static void finish(struct connection *connection)
 {
     struct grpc_door *door = connection->grpc;
-    if (!door)
+    if (!door) {
+        link_finish(connection->link);
         return;
+    }
     AUTO(sonde_error) err = sonde_error_create(SONDE_UNAVAILABLE, "the server is shutting down");
     door->has_been_called = true;
     part(door, err, false);

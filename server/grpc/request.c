@@ -6,10 +6,6 @@
 
 #define MAX_REQUEST_BYTES (8 * MIB) // In all streams of a connection.
 
-enum {
-    HEADER_OVERHEAD = 32 // As HTTP/2 counts the size of a header list.
-};
-
 void request_discard(struct grpc_stream *stream)
 {
     stream->channel->request_bytes -= stream->request.capacity;
@@ -31,7 +27,6 @@ static void settle(struct grpc_stream *stream, struct sonde_error *err)
 
 void request_take_header(struct grpc_stream *stream, struct bytes name, struct bytes value)
 {
-    stream->header_bytes += name.size + value.size + HEADER_OVERHEAD;
     if (bytes_equal_string(name, ":path"))
         snprintf(stream->path, sizeof stream->path, "%.*s", (int)value.size, (const char *)value.data);
     else if (bytes_equal_string(name, ":method"))
@@ -63,7 +58,7 @@ static struct sonde_error *open_stream(struct grpc_stream *stream)
         return not_grpc(stream, "405", SONDE_INVALID_ARGUMENT, "this port serves gRPC, whose method is POST");
     if (!stream->is_grpc)
         return not_grpc(stream, "415", SONDE_INVALID_ARGUMENT, "the content-type must be application/grpc");
-    if (stream->header_bytes > MAX_HEADER_BYTES)
+    if (stream->channel->block_bytes > MAX_HEADER_BYTES)
         return sonde_error_create(SONDE_RESOURCE_EXHAUSTED, "a call's metadata can have at most %zu bytes",
                                   MAX_HEADER_BYTES);
     if (stream->bad_timeout)

@@ -1,5 +1,7 @@
 #include "server/rpc/errand.h"
 
+#define LARGE_LIST (16 * KIB)
+
 enum {
     MAX_BACKLOG = 1024
 };
@@ -38,6 +40,11 @@ static void come_back(struct job *job)
         send_to_worker(errand);
         return;
     }
+    // A door looks at what is unread when a request arrives, and hundreds can arrive before the first is answered.
+    bool is_large_list = !errand->error && errand->fd < 0 && errand->response.size > LARGE_LIST;
+    if (errand->call && is_large_list && !call_has_room(errand->call))
+        errand->error = sonde_error_create(SONDE_RESOURCE_EXHAUSTED,
+                                           "too many responses are unread on this connection; read them first");
     if (errand->call && errand->error)
         call_fail(errand->call, sonde_error_copy(errand->error));
     else if (errand->call)

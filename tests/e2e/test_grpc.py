@@ -180,6 +180,19 @@ def test_a_stream_that_is_not_read_holds_back_its_source_and_no_other(server):
     assert produced < 3000 and numbers(records) == list(range(1, produced + 1))
 
 
+def test_lists_that_are_not_read_are_bounded(server):
+    connection = server.connect_plain()
+    for number in range(48):
+        started(connection, source(count=1), session_mode="OFFLINE", result_file=f"run-{number}",
+                labels=[{"key": "note", "value": "a" * 1000}]).destroy()
+    with Http2(server.plain_address, window=0) as client:
+        openings = [client.opening("ListRecordings") for _ in range(256)]
+        client.send(b"".join(opening + frame(http2.DATA, http2.END_STREAM, stream, message())
+                             for stream, opening in openings))
+        code, text = client.status(openings[-1][0])
+        assert code == Status.RESOURCE_EXHAUSTED and "unread" in text
+
+
 def test_streams_beyond_the_limit_are_refused(server):
     with Http2(server.plain_address) as client:
         openings = [client.opening("GetCapabilities") for _ in range(257)]
@@ -192,6 +205,15 @@ def test_streams_beyond_the_limit_are_refused(server):
 def opened_and_reset(client):
     stream, opening = client.opening("GetCapabilities")
     return opening + frame(http2.RST_STREAM, 0, stream, struct.pack(">I", 8))
+
+
+def test_headers_that_unpack_to_megabytes_end_their_connection(server):
+    with Http2(server.plain_address) as client:
+        stream, opening = client.opening("GetCapabilities", {"padding": "a" * 4000})
+        repeat = b"\xbe"  # The last header once more.
+        client.send(frame(http2.HEADERS, http2.END_HEADERS, stream, opening[9:] + repeat * 2000))
+        assert client.until(http2.GOAWAY)[4:8] == struct.pack(">I", 11)
+    server.wait_for_log("a flood")
 
 
 @pytest.mark.parametrize("make", [
