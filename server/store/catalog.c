@@ -44,7 +44,8 @@ static struct sonde_error *failure(const struct catalog *catalog, int result)
     enum sonde_code code = damaged                                           ? SONDE_DATA_LOSS
                            : result == SQLITE_FULL || result == SQLITE_NOMEM ? SONDE_RESOURCE_EXHAUSTED
                                                                              : SONDE_INTERNAL;
-    int cause = catalog->db ? sqlite3_system_errno(catalog->db) : 0;
+    // After any other failure, SQLite still has the errno of an earlier one.
+    int cause = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(catalog->db) : 0;
     return sonde_error_create(cause == ENOSPC ? SONDE_RESOURCE_EXHAUSTED : code, "the catalog: %s%s%s",
                               catalog->db ? sqlite3_errmsg(catalog->db) : sqlite3_errstr(result), cause ? ": " : "",
                               cause ? strerror(cause) : "");
