@@ -41,11 +41,15 @@ threads_dep = dependency('threads')
 math_dep = declare_dependency(link_args: '-lm')
 libevent_dep = dependency('libevent_core', version: '>= 2.1')
 protobuf_c_dep = dependency('libprotobuf-c')
-sqlite_dep = dependency('sqlite3')
+sqlite_dep = dependency('sqlite3', version: get_option('host_tools') ? '>= 3.38' : '>= 3.31')
 traceevent_dep = dependency('libtraceevent', include_type: 'system')
 zstd_dep = dependency('libzstd')
-# mbedTLS 2.28 installs no pkg-config file.
-mbedtls_dep = [cc.find_library('mbedtls'), cc.find_library('mbedx509'), cc.find_library('mbedcrypto')]
+mbedtls_dep = []
+foreach name : ['mbedtls', 'mbedx509', 'mbedcrypto']
+  # mbedTLS 2.28 installs no pkg-config files.
+  described = dependency(name, method: 'pkg-config', required: false)
+  mbedtls_dep += described.found() ? described : cc.find_library(name)
+endforeach
 
 subdir('common')
 subdir('proto')

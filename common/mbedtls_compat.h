@@ -8,6 +8,33 @@
 #include <mbedtls/x509_crt.h>
 
 #include "common/base.h"
+#include "common/thread.h"
+
+// 3.6.0 does not say why TLS 1.3 refused a certificate, and has room for the keys of only 32 handshakes.
+#if MBEDTLS_VERSION_NUMBER < 0x021c0000 || MBEDTLS_VERSION_MAJOR > 3 ||                                                \
+    (MBEDTLS_VERSION_MAJOR == 3 && MBEDTLS_VERSION_NUMBER < 0x03060100)
+#error "Sonde needs mbedTLS 2.28, or 3.6.1 or a later 3.6"
+#endif
+#if defined(MBEDTLS_USE_PSA_CRYPTO) && !defined(MBEDTLS_THREADING_C)
+#error "an mbedTLS with MBEDTLS_USE_PSA_CRYPTO also needs MBEDTLS_THREADING_C"
+#endif
+
+// TLS 1.3 keeps a handshake's keys in PSA's one store, which by default has no lock. This holds ours for the rest of
+// the scope.
+#if MBEDTLS_VERSION_MAJOR >= 3 && !defined(MBEDTLS_THREADING_C)
+__attribute__((weak)) pthread_mutex_t compat_psa_lock = PTHREAD_MUTEX_INITIALIZER; // Weak, so includers share one.
+#define COMPAT_HOLD_PSA() HOLD(&compat_psa_lock)
+#else
+#define COMPAT_HOLD_PSA() (void)0
+#endif
+
+// In TLS 1.3, mbedTLS refuses a client with an alert under keys that the client has already dropped. So such a device
+// lets the handshake finish, and then refuses by itself.
+#ifdef MBEDTLS_SSL_PROTO_TLS1_3
+#define COMPAT_DEVICE_AUTHMODE MBEDTLS_SSL_VERIFY_OPTIONAL
+#else
+#define COMPAT_DEVICE_AUTHMODE MBEDTLS_SSL_VERIFY_REQUIRED
+#endif
 
 typedef int compat_rng(void *state, unsigned char *out, size_t size);
 
@@ -23,6 +50,7 @@ typedef int compat_rng(void *state, unsigned char *out, size_t size);
 
 static inline int compat_crypto_init(void)
 {
+    COMPAT_HOLD_PSA();
     return psa_crypto_init() == PSA_SUCCESS ? 0 : MBEDTLS_ERR_SSL_INTERNAL_ERROR;
 }
 
@@ -98,6 +126,18 @@ static inline int compat_last_alert(const mbedtls_ssl_context *ssl)
 #define COMPAT_SHA256(verb) mbedtls_sha256_##verb##_ret
 
 #endif
+
+static inline int compat_handshake(mbedtls_ssl_context *ssl)
+{
+    COMPAT_HOLD_PSA();
+    return mbedtls_ssl_handshake(ssl);
+}
+
+static inline void compat_ssl_free(mbedtls_ssl_context *ssl)
+{
+    COMPAT_HOLD_PSA();
+    mbedtls_ssl_free(ssl);
+}
 
 static inline int compat_sha256_starts(mbedtls_sha256_context *context)
 {

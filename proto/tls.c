@@ -15,7 +15,7 @@ struct tls {
     struct evbuffer *out;
     char *device_name;
     struct tls_peer peer;
-    bool established;
+    bool has_peer, established;
 };
 
 static int take_ciphertext(void *context, unsigned char *data, size_t size)
@@ -66,6 +66,7 @@ static int check_certificate(void *argument, mbedtls_x509_crt *certificate, int 
         *flags &= ~(uint32_t)(MBEDTLS_X509_BADCERT_FUTURE | MBEDTLS_X509_BADCERT_EXPIRED);
     if (depth > 0)
         return 0;
+    tls->has_peer = true;
     if (!read_peer(certificate, &tls->peer))
         *flags |= MBEDTLS_X509_BADCERT_OTHER;
     struct bytes serial = { tls->peer.serial, tls->peer.serial_size };
@@ -100,7 +101,7 @@ void tls_destroy(struct tls *tls)
 {
     if (!tls)
         return;
-    mbedtls_ssl_free(&tls->ssl);
+    compat_ssl_free(&tls->ssl);
     free(tls->device_name);
     free(tls);
 }
@@ -116,26 +117,45 @@ static struct sonde_error *refusal(struct tls *tls, int result)
     };
     uint32_t flags = mbedtls_ssl_get_verify_result(&tls->ssl);
     failure.verify_flags = flags == UINT32_MAX ? 0 : flags;
-    if (result == MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE) {
-        // mbedTLS would hang up without a word.
-        mbedtls_ssl_send_alert_message(&tls->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL, ALERT_CERTIFICATE_REQUIRED);
-        failure.verify_flags = MBEDTLS_X509_BADCERT_MISSING;
-    }
     return tls_explain(&failure);
+}
+
+// Where mbedTLS sends no alert of its own.
+static struct sonde_error *turn_away(struct tls *tls, uint32_t flags)
+{
+    mbedtls_ssl_send_alert_message(&tls->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL, tls_alert_for(flags));
+    return tls_explain(&(struct tls_failure){
+        .is_device = tls->context->is_device,
+        .result = MBEDTLS_ERR_X509_CERT_VERIFY_FAILED,
+        .verify_flags = flags,
+        .alert = -1,
+        .peer_name = tls->peer.name,
+        .wanted_name = tls->device_name ? tls->device_name : "",
+    });
+}
+
+static struct sonde_error *advance_handshake(struct tls *tls)
+{
+    int result = compat_handshake(&tls->ssl);
+    if (result == MBEDTLS_ERR_SSL_WANT_READ)
+        return NULL;
+    if (result != 0 && result != MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE)
+        return refusal(tls, result);
+    // A finished handshake does not mean that the certificate is good: see COMPAT_DEVICE_AUTHMODE.
+    bool missing = result != 0 || !tls->has_peer;
+    uint32_t flags = missing ? MBEDTLS_X509_BADCERT_MISSING : mbedtls_ssl_get_verify_result(&tls->ssl);
+    if (flags)
+        return turn_away(tls, flags);
+    tls->established = true;
+    return NULL;
 }
 
 struct sonde_error *tls_receive(struct tls *tls, struct bytes in, struct buf *plain)
 {
     tls->in = in;
-    if (!tls->established) {
-        int result = mbedtls_ssl_handshake(&tls->ssl);
-        if (result == MBEDTLS_ERR_SSL_WANT_READ)
-            return NULL;
-        if (result != 0)
-            return refusal(tls, result);
-        tls->established = true;
-    }
-    for (;;) {
+    if (!tls->established)
+        TRY(advance_handshake(tls));
+    while (tls->established) {
         uint8_t *end = buf_reserve(plain, LARGEST_RECORD);
         if (!end)
             return sonde_error_no_memory();
@@ -152,8 +172,9 @@ struct sonde_error *tls_receive(struct tls *tls, struct bytes in, struct buf *pl
         else if (result != 0 && result != MBEDTLS_ERR_SSL_WANT_READ)
             return tls_library_error(SONDE_UNAVAILABLE, "the link is damaged", result);
         else if (!tls->in.size || tls->in.size == unread)
-            return NULL;
+            break;
     }
+    return NULL;
 }
 
 struct sonde_error *tls_send(struct tls *tls, struct bytes plain)

@@ -118,10 +118,11 @@ static struct sonde_error *configure(struct tls_context *context)
         return tls_library_error(SONDE_INTERNAL, "set up TLS", result);
     compat_require_tls12(config);
     mbedtls_ssl_conf_rng(config, mbedtls_ctr_drbg_random, &context->random);
-    mbedtls_ssl_conf_authmode(config, MBEDTLS_SSL_VERIFY_REQUIRED);
+    mbedtls_ssl_conf_authmode(config, context->is_device ? COMPAT_DEVICE_AUTHMODE : MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(config, &context->ca, NULL);
-    // The device's order decides, and it is the end with little processor to spare.
-    choose_suites(context, context->is_device && chacha_is_faster() ? chacha_first : gcm_first);
+    // The device is the end with little processor to spare. In TLS 1.2 its order decides. In 1.3 mbedTLS follows the
+    // client's, which then leads with the cipher that needs no special instructions.
+    choose_suites(context, !context->is_device || chacha_is_faster() ? chacha_first : gcm_first);
     return NULL;
 }
 

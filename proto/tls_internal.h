@@ -7,10 +7,6 @@
 
 #include "proto/tls.h"
 
-enum {
-    ALERT_CERTIFICATE_REQUIRED = 116
-}; // mbedTLS 2.28 has no name for it.
-
 struct tls_context {
     bool is_device;
     bool (*is_revoked)(void *context, struct bytes serial);
@@ -34,6 +30,9 @@ struct tls_failure {
 };
 
 struct sonde_error *tls_explain(const struct tls_failure *failure);
+
+// The alert that tells the peer what we hold against its certificate.
+uint8_t tls_alert_for(uint32_t verify_flags);
 
 // "<what>: <mbedTLS's text for result>"
 struct sonde_error *tls_library_error(enum sonde_code code, const char *what, int result);

@@ -4,6 +4,10 @@
 
 #include "proto/tls_internal.h"
 
+enum {
+    ALERT_CERTIFICATE_REQUIRED = 116 // mbedTLS 2.28 has no name for it.
+};
+
 // What one end can hold against a certificate, and the alert that tells the other end.
 static const struct fault {
     uint32_t flags;
@@ -25,6 +29,14 @@ static const struct fault {
     { MBEDTLS_X509_BADCERT_MISSING, ALERT_CERTIFICATE_REQUIRED, "is missing",
       "connect with a folder from 'sonde certs client'" },
 };
+
+uint8_t tls_alert_for(uint32_t verify_flags)
+{
+    for (const struct fault *fault = faults; fault < faults + COUNT_OF(faults); fault++)
+        if (verify_flags & fault->flags)
+            return (uint8_t)fault->alert;
+    return MBEDTLS_SSL_ALERT_MSG_BAD_CERT;
+}
 
 struct sonde_error *tls_library_error(enum sonde_code code, const char *what, int result)
 {

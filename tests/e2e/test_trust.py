@@ -128,7 +128,7 @@ def test_plain_text_is_told_that_the_port_needs_tls(guarded, text):
 
 def test_garbage_in_place_of_a_handshake_is_refused(guarded):
     with socket.create_connection(guarded.address, PATIENCE) as peer:
-        peer.sendall(b"\x16\x03\x01\x00\x40" + random.Random(1).randbytes(64))
+        peer.sendall(b"\x16\x03\x01\x00\x44\x01\x00\x00\x40" + random.Random(1).randbytes(64))
         while peer.recv(4096):
             pass
     guarded.wait_for_log("the TLS handshake failed")

@@ -23,6 +23,7 @@ unit_tests = {
   'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
+  'tls': [certs_dep, proto_dep],
   'unwind': [stack_dep],
 }
 

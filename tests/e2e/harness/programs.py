@@ -40,13 +40,14 @@ def spawn_options(env=None, user=None, **options):
     return {"env": {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}, **options}
 
 
-def _invocation(args, user=None, text=True, **options):
+def _invocation(args, user=None, text=True, program=SONDE, **options):
     defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     if "input" not in options:
         defaults["stdin"] = subprocess.DEVNULL
     if text:
         defaults.update(encoding="utf-8", errors="backslashreplace")
-    argv = [user.reachable(SONDE) if user else SONDE, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
+    argv = [user.reachable(program) if user else program,
+            *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
     return argv, spawn_options(user=user, **{**defaults, **options})
 
 

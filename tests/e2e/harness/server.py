@@ -19,7 +19,7 @@ class Server:
     """
 
     def __init__(self, *flags, pki=None, listen=("127.0.0.1:0",), config=None, plugin_dir=PLUGIN_DIR, user=None,
-                 wrapper=(), door="frames", **options):
+                 wrapper=(), door="frames", program=SONDED, **options):
         # Not under pytest's folder: a socket's path must be short, and other users must reach it.
         self.folder = Path(tempfile.mkdtemp(prefix="sonded-"))
         self.folder.chmod(0o755)
@@ -27,7 +27,7 @@ class Server:
         self.pki, self.door = pki, door
         self._connections = []
         reachable = user.reachable if user else Path
-        self.argv = [*wrapper, reachable(SONDED), "--socket", self.socket, "--state", self.state, *flags]
+        self.argv = [*wrapper, reachable(program), "--socket", self.socket, "--state", self.state, *flags]
         if plugin_dir:
             self.argv += ["--plugin-dir", reachable(plugin_dir)]
         if pki:

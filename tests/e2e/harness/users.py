@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .programs import BUILD, PATIENCE, Process, spawn_options
+from .programs import BUILD, PATIENCE, ROOT, Process, spawn_options
 from .wire import Connection
 
 
@@ -48,6 +48,10 @@ class Nobody:
                 target.parent.mkdir(0o755, parents=True, exist_ok=True)
                 shutil.copyfile(program, target)
                 target.chmod(0o755)
+            # The programs of tests/run --mbedtls3 find that library relative to themselves.
+            if "SONDE_PEER_BUILD" in os.environ:
+                shutil.copytree(ROOT / ".deps/mbedtls/lib", self._folder / ".deps/mbedtls/lib",
+                                ignore=lambda _, names: [name for name in names if "libmbed" not in name])
         return copy / Path(path).relative_to(BUILD)
 
     def take_over(self, folder):
