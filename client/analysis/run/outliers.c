@@ -132,7 +132,7 @@ static void print_outlier(const struct outlier *outlier, struct sheet *sheet)
 void outliers_print(const struct outliers *outliers, struct sheet *sheet)
 {
     size_t count = sheet->format == SHEET_JSON ? outliers->count : MIN(outliers->count, MOST_SHOWN);
-    char title[64] = "Outliers";
+    char title[80] = "Outliers";
     if (count < outliers->count)
         snprintf(title, sizeof title, "Outliers: the farthest %zu of %zu", count, outliers->count);
     if (sheet->format == SHEET_JSON)
