@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from .programs import ROOT
 
 
-def _compile(folder):
+def compile_schemas(folder):
     with tempfile.NamedTemporaryFile() as out:
         subprocess.run(["protoc", f"--proto_path={folder}", f"--descriptor_set_out={out.name}", "--include_imports",
                         *sorted(folder.glob("*.proto"))], check=True)
@@ -24,7 +24,7 @@ def class_maker(pool):
 _pool = descriptor_pool.DescriptorPool()
 _class_of = class_maker(_pool)
 pb = types.SimpleNamespace()
-_files = [*_compile(ROOT / "proto/schema"), *_compile(ROOT / "server/grpc/schema")]
+_files = [*compile_schemas(ROOT / "proto/schema"), *compile_schemas(ROOT / "server/grpc/schema")]
 
 for _file in _files:
     _pool.Add(_file)
