@@ -1,9 +1,12 @@
 // Both ends of the TLS link, joined in memory.
+#include <dlfcn.h>
 #include <ftw.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "certs/authority.h"
+#include "common/mbedtls_compat.h"
 #include "common/thread.h"
 #include "proto/tls.h"
 #include "tests/unit/unit.h"
@@ -92,6 +95,23 @@ static void bytes_may_arrive_in_pieces_of_any_size(void **state)
     }
 }
 
+static atomic_bool met_in_psa;
+
+#if MBEDTLS_VERSION_MAJOR >= 3 && !defined(MBEDTLS_THREADING_C)
+// Two threads in the key store damage it only now and then, so this stands in front of it and looks for them.
+__attribute__((visibility("default"))) psa_status_t psa_destroy_key(mbedtls_svc_key_id_t key)
+{
+    static atomic_int inside;
+    __typeof__(psa_destroy_key) *next = dlsym(RTLD_NEXT, "psa_destroy_key");
+    if (inside++)
+        met_in_psa = true;
+    usleep(2000);
+    psa_status_t status = next(key);
+    inside--;
+    return status;
+}
+#endif
+
 static struct sonde_error *shake_hands_repeatedly(void)
 {
     SCOPED(end) client = { 0 };
@@ -120,6 +140,7 @@ static void threads_with_their_own_contexts_are_independent(void **state)
         pthread_join(threads[i], &errors[i]);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_ok(errors[i]);
+    assert_false(met_in_psa);
 }
 
 static int issue_certificates(void **state)
