@@ -23,7 +23,6 @@ unit_tests = {
   'symbols': [stack_dep],
   'text': [common_dep],
   'textproto': [proto_dep],
-  'tls': [certs_dep, proto_dep],
   'unwind': [stack_dep],
 }
 
@@ -34,6 +33,7 @@ if get_option('host_tools')
   unit_tests += {'clock_fit': [clock_fit_dep, common_dep]}
   unit_tests += {'importer': [analysis_dep]}
   unit_tests += {'library': [libsonde_dep, common_dep]}
+  unit_tests += {'tls': [certs_dep, proto_dep]}
   unit_tests += {'top': [top_dep, proto_dep]}
   unit_tests += {'jsonl': [analysis_dep]}
 endif
