@@ -159,6 +159,11 @@ static bool open_outlet(struct taps *taps, struct tap *tap, struct perf_event_at
     // It must not count before it has a ring and an id.
     attr.disabled = true;
     AUTO_FD fd = perf_event_open(&attr, tid, (int)slot->cpu, slot->core_type);
+    // The kernel lowers its highest rate by itself when sampling takes too long, and then refuses the old one.
+    if (fd < 0 && errno == EINVAL && attr.freq) {
+        attr.sample_freq = MIN(attr.sample_freq, (uint64_t)perf_event_sysctl("max_sample_rate", INT64_MAX));
+        fd = perf_event_open(&attr, tid, (int)slot->cpu, slot->core_type);
+    }
     uint64_t id;
     if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, slot->ring_fd) != 0 || ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0)
         return false;
