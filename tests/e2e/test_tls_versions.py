@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SONDE, SONDED, config_text, htrace, sonde, start_sonde, wait_until
+from harness import SONDE, SONDED, Pki, config_text, htrace, sonde, start_sonde, wait_until
 from harness.numbered import NAME, numbers
 from harness.programs import PATIENCE
 from harness.wire import tls_context
@@ -36,6 +36,15 @@ def test_each_door_speaks_the_newest_tls_that_both_ends_have(server, pki, alpn):
     assert negotiate(server, context) == ("TLSv1.3" if PEER or has_tls13(SONDED) else "TLSv1.2", alpn)
     context.maximum_version = ssl.TLSVersion.TLSv1_2
     assert negotiate(server, context) == ("TLSv1.2", alpn)
+
+
+@pytest.mark.parametrize("newest", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
+def test_a_client_can_read_why_it_is_refused(server, pki, tmp_path, newest):
+    for identity, alert in (None, "REQUIRED"), (Pki(tmp_path).admin, "UNKNOWN_CA"), (pki.device, "UNSUPPORTED"):
+        context = tls_context(pki.admin, identity=identity)
+        context.maximum_version = newest
+        with pytest.raises(ssl.SSLError, match=alert):
+            server.connect(context=context).call("Hello")
 
 
 def test_the_client_offers_the_newest_tls_that_it_has(pki):
