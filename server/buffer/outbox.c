@@ -223,7 +223,7 @@ bool outbox_define(struct outbox *outbox, struct bytes payload)
         return false;
     struct record record = stamped_record_locked(outbox, payload);
     record.definition = generation_last(&outbox->current) + 1;
-    bool added = generation_add(&outbox->current, encode_head_locked(outbox, &record), payload);
+    bool added = generation_add(&outbox->current, encode_head_locked(outbox, &record), payload, record.boottime);
     recount_definitions_locked(outbox);
     return added;
 }
@@ -249,11 +249,19 @@ static void begin_generation_locked(struct outbox *outbox)
     recount_definitions_locked(outbox);
 }
 
+// Renewing early keeps a long session's memory flat, but must not cost an event that is still queued.
+static bool is_worth_renewing_locked(const struct outbox *outbox)
+{
+    struct entry oldest;
+    return outbox->current.records.size >= SMALLEST_GENERATION && generation_is_stale(&outbox->current) &&
+           (!oldest_locked(outbox, &oldest) || oldest.generation == outbox->current.id);
+}
+
 bool outbox_renew(struct outbox *outbox)
 {
     HOLD(&outbox->lock);
     outbox->size_at_renew = outbox->current.records.size;
-    if (outbox->current.records.size < generation_budget(outbox))
+    if (outbox->current.records.size < generation_budget(outbox) && !is_worth_renewing_locked(outbox))
         return false;
     begin_generation_locked(outbox);
     return true;

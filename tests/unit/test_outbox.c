@@ -1,6 +1,7 @@
 // The outbox against a model: random writes, reads, releases and resumes, with every record checked as it comes out.
 #include "common/vec.h"
 #include "proto/record.h"
+#include "server/buffer/generation.h"
 #include "server/buffer/outbox.h"
 #include "tests/unit/unit.h"
 
@@ -202,12 +203,25 @@ static void flatten_keeps_its_first_record_through_many_generations(void **state
     read_some(&model, SIZE_MAX);
 }
 
+static void a_generation_is_stale_once_most_of_it_has_come_late(void **state)
+{
+    SCOPED(generation) generation = { .first = 1 };
+    struct bytes head = payload_of(0, 10), payload = payload_of(0, 90);
+    for (uint64_t second = 0; second < 240; second++) {
+        assert_true(generation_add(&generation, head, payload, (1000 + second) * NS_PER_S));
+        assert_false(generation_is_stale(&generation));
+    }
+    assert_true(generation_add(&generation, head, payload, 1240 * NS_PER_S));
+    assert_true(generation_is_stale(&generation));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whatever_survives_is_intact_in_order_and_defined),
         cmocka_unit_test(a_reader_that_keeps_up_misses_only_what_can_never_fit),
         cmocka_unit_test(flatten_keeps_its_first_record_through_many_generations),
+        cmocka_unit_test(a_generation_is_stale_once_most_of_it_has_come_late),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
