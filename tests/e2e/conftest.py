@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import SANITIZER, Nobody, Pki, Server  # noqa: E402
 from harness.deploy import packed  # noqa: E402, F401
+from harness.faults import Rig  # noqa: E402
 from harness.ssh import sshd  # noqa: E402, F401
 
 
@@ -81,3 +82,18 @@ def root():
 def nobody(root):
     with Nobody() as user:
         yield user
+
+
+@pytest.fixture
+def start_rig(request, tmp_path, pki):
+    """Makes a faults.Rig that ends with the test, and whose chance is that test's own."""
+    with contextlib.ExitStack() as stack:
+        def start(*flags, **options):
+            return stack.enter_context(Rig(tmp_path, request.node.name, *flags, pki=pki, **options))
+
+        yield start
+
+
+@pytest.fixture
+def rig(start_rig):
+    return start_rig()

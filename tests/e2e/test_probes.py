@@ -9,7 +9,7 @@ import pytest
 
 from harness.analysis import query, report
 from harness.programs import PATIENCE, ROOT, sonde, start_sonde, wait_until
-from harness.targets import compile_c, running
+from harness.targets import compile_c, running, traps
 
 SOURCE = ROOT / "tests/workloads/probed.c"
 PMUS = Path("/sys/bus/event_source/devices")
@@ -49,16 +49,6 @@ def counts(trace):
 
 def writes(trace):
     return query(trace, "SELECT value FROM watch_hit WHERE reading != 'initial' ORDER BY id")
-
-
-def traps(process, program):
-    """How many bytes of its code differ from the file."""
-    maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
-    span, _, offset = next(line for line in maps if " r-xp " in line and line.endswith(str(program))).split()[:3]
-    start, end = (int(number, 16) for number in span.split("-"))
-    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
-        memory.seek(start)
-        return sum(a != b for a, b in zip(memory.read(end - start), program.read_bytes()[int(offset, 16):]))
 
 
 def test_probes_count_the_calls_of_threads_and_children(uprobes, program, trace):

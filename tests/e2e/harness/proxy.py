@@ -3,6 +3,7 @@ import contextlib
 import socket
 import struct
 import threading
+import time
 
 
 class _Link:
@@ -20,12 +21,14 @@ class Proxy:
     """Forwards `address` to `target`, which may be changed.
 
     `cut_after` gives, for one connection after the other, the bytes towards the client after which it is cut. Once it
-    runs out, connections are left alone. While `refusing` is set, new connections are reset.
+    runs out, connections are left alone. While `refusing` is set, new connections are reset. `rate` limits the bytes
+    a second towards the client.
     """
 
     def __init__(self, target, cut_after=()):
         self.target = target
         self.refusing = False
+        self.rate = None
         self.connections = self.cuts = self.bytes_to_client = 0
         self._budgets = iter(cut_after)
         self._links, self._pumps = [], []
@@ -105,8 +108,10 @@ class Proxy:
                 link.server.sendall(data)
 
     def _to_client(self, link):
-        while data := link.server.recv(1 << 16):
+        while data := link.server.recv(rate // 100 if (rate := self.rate) else 1 << 16):
             self._flowing.wait()
+            if rate:
+                time.sleep(len(data) / rate)
             if link.silent:
                 continue
             data = data[:link.budget]

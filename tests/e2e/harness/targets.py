@@ -50,3 +50,14 @@ def finish(process):
     output, _ = process.communicate(None if by_signal else b"\n", timeout=PATIENCE)
     assert process.returncode == 0
     return output.decode().split()
+
+
+def traps(process, program):
+    """How many bytes of its code differ from the file, up to where an attach may have used the padding behind it."""
+    maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+    span, _, offset = next(line for line in maps if " r-xp " in line and line.endswith(str(program))).split()[:3]
+    start, end = (int(number, 16) for number in span.split("-"))
+    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(start)
+        code = program.read_bytes()[int(offset, 16):][:end - start].rstrip(b"\0")
+        return sum(a != b for a, b in zip(memory.read(end - start), code))
