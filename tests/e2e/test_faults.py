@@ -12,6 +12,8 @@ from harness.kernel import small_disk
 from harness.numbered import NAME, has_reached, numbers, source
 from harness.programs import PATIENCE
 
+pytestmark = pytest.mark.timeout(form(300, 3600))
+
 ROUNDS = range(form(1, 8))
 PHASES = ("starting", "running", "stopping")
 

@@ -12,6 +12,8 @@ from harness.faults import check_file, check_output, check_records, form
 from harness.numbered import NAME, source
 from harness.programs import PATIENCE
 
+pytestmark = pytest.mark.timeout(form(300, 3600))
+
 FOR_GOOD = 1 << 40
 
 
