@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/procfs.h"
+#include "common/shortage.h"
 
 enum {
     MAX_TARGETS = 1024,
@@ -81,8 +82,14 @@ enum verdict {
     PERMITTED,
     GONE,
     FOREIGN,
-    A_THREAD
+    A_THREAD,
+    UNKNOWN, // There was no descriptor or no memory to look with.
 };
+
+static enum verdict verdict_of_failure(void)
+{
+    return errno_is_shortage(errno) ? UNKNOWN : GONE;
+}
 
 // The kernel's rule for ptrace: all three uids are ours to profile, and the process has not asked for protection,
 // as it does by running a setuid or setcap program. Root then owns its files in /proc.
@@ -95,7 +102,7 @@ static enum verdict check_owner(struct targets *targets, struct pin *pin)
         return GONE;
     // A fixture tree may do without this file.
     if (!proc_read(pin->target.proc_fd, "status", &targets->text))
-        return targets->grant->any_user ? PERMITTED : GONE;
+        return targets->grant->any_user ? PERMITTED : verdict_of_failure();
     if (proc_number(buf_bytes(&targets->text), "Tgid", &tgid) && tgid != (uint64_t)pin->target.pid)
         return A_THREAD;
     proc_value(buf_bytes(&targets->text), "Uid", &line);
@@ -111,11 +118,12 @@ static enum verdict check(struct targets *targets, struct pin *pin)
 {
     struct sonde_target *target = &pin->target;
     struct proc_stat before, after;
+    errno = 0;
     if (!proc_stat_read(target->proc_fd, "stat", &before))
-        return GONE;
+        return verdict_of_failure();
     enum verdict verdict = check_owner(targets, pin);
     if (!proc_stat_read(target->proc_fd, "stat", &after))
-        return GONE;
+        return verdict_of_failure();
     // The descriptor already pins a real process. This is for a fixture tree.
     bool known = target->start_time != UINT64_MAX;
     if (known && target->start_time != proc_ticks_to_ns(after.start_ticks))
@@ -153,6 +161,9 @@ static struct sonde_error *refusal(const struct targets *targets, const struct s
 {
     if (verdict == A_THREAD)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%d is a thread; give the pid of its process", target->pid);
+    if (verdict == UNKNOWN)
+        return sonde_error_create(SONDE_RESOURCE_EXHAUSTED,
+                                  "sonded has no descriptor or memory left to look at process %d", target->pid);
     if (verdict == GONE)
         return sonde_error_create(SONDE_NOT_FOUND, "no process with pid %d is running on the device", target->pid);
     if (grant_covers_user(targets->grant, target->uid))
@@ -258,12 +269,23 @@ void targets_rescan(struct targets *targets)
     targets->next_scan = 0;
 }
 
+// What can be told without a descriptor: root gets the files of a process that becomes privileged or changes its user.
+static enum verdict glance(const struct targets *targets, const struct pin *pin)
+{
+    struct stat file;
+    if (fstatat(pin->target.proc_fd, "stat", &file, 0) < 0)
+        return GONE;
+    return grant_covers_user(targets->grant, file.st_uid) ? PERMITTED : FOREIGN;
+}
+
 size_t targets_refresh(struct targets *targets, const struct sonde_target *const **list, int32_t *revoked)
 {
     *revoked = 0;
     for (size_t i = targets->pins.count; i-- > 0;) {
         struct pin *pin = pin_of(targets->pins.items[i]);
         enum verdict verdict = check(targets, pin);
+        if (verdict == UNKNOWN)
+            verdict = glance(targets, pin);
         if (verdict == FOREIGN)
             *revoked = pin->target.pid;
         if (verdict != PERMITTED) {

@@ -5,6 +5,7 @@
 
 #include "common/loop.h"
 #include "common/procfs.h"
+#include "common/shortage.h"
 
 // Polling works on every kernel, which a pidfd does not.
 #define POLL_PERIOD (200 * NS_PER_MS)
@@ -20,7 +21,8 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
     for (; watch->processes.count; watch->processes.count--) {
         int *last = &watch->processes.items[watch->processes.count - 1];
         struct proc_stat stat;
-        if (proc_stat_read(*last, "stat", &stat) && (stat.state != 'Z' || stat.threads > 1))
+        errno = 0;
+        if (proc_stat_read(*last, "stat", &stat) ? stat.state != 'Z' || stat.threads > 1 : errno_is_shortage(errno))
             return;
         close_fd(last);
     }
@@ -40,7 +42,10 @@ struct sonde_error *exit_watch_create(const char *root, const int32_t *pids, siz
     for (size_t i = 0; i < count; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/proc/%d", root, pids[i]);
-        watch->processes.items[watch->processes.count++] = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 && errno_is_shortage(errno))
+            return sonde_error_errno("open %s", path);
+        watch->processes.items[watch->processes.count++] = fd;
     }
     timer_set(watch->timer, POLL_PERIOD);
     *ret = TAKE(watch);

@@ -7,7 +7,7 @@ import ssl
 
 import pytest
 
-from harness import Connection, RpcError, Session, htrace, plugin, records_of, wait_until
+from harness import SANITIZER, Connection, RpcError, Session, htrace, plugin, records_of, wait_until
 from harness.faults import check_file, check_output, check_records, form
 from harness.numbered import NAME, source
 from harness.programs import PATIENCE
@@ -160,16 +160,28 @@ def test_every_source_starts_with_few_descriptors_left(rig):
         attempt(rig, trace_everything, descriptors_left(rig.server.pid, count))
 
 
+def wait_for_more(client, out, name, count):
+    def produced():
+        assert client.poll() is None, client.stderr.read()
+        return htrace.read_unfinished(out).accounts[name].produced
+
+    goal = produced() + count
+    wait_until(lambda: produced() >= goal, f"events of {name}")
+
+
 def test_descriptors_run_out_while_every_source_runs(rig, tmp_path):
     rig.start_target()
-    for number in range(form(1, 10)):
+    for number in range(form(2, 10)):
         out = tmp_path / f"{number}.htrace"
         with rig.record("-o", out) as client:
-            wait_until(lambda: htrace.read_unfinished(out).named(NAME), "the first event")
+            wait_for_more(client, out, NAME, 1)
             # Not even those that it closes come free, as when a crowd of clients takes each at once.
             before = resource.prlimit(rig.server.pid, resource.RLIMIT_NOFILE)
             resource.prlimit(rig.server.pid, resource.RLIMIT_NOFILE, (16, before[1]))
-            rig.pause(1)
+            wait_for_more(client, out, NAME, rig.chance.randint(400, 800))
+            if number % 2:  # Its target must not have been taken for gone meanwhile.
+                resource.prlimit(rig.server.pid, resource.RLIMIT_NOFILE, before)
+                wait_for_more(client, out, "probe-plugin", 100)
             client.send_signal(signal.SIGINT)
             said = client.communicate(timeout=PATIENCE)[1]
             resource.prlimit(rig.server.pid, resource.RLIMIT_NOFILE, before)
@@ -188,6 +200,7 @@ def test_clients_wait_while_there_is_no_descriptor(rig):
     rig.check()
 
 
+@pytest.mark.skipif(SANITIZER == "address", reason="LeakSanitizer hangs without descriptors of its own")
 def test_the_client_has_few_descriptors(rig, tmp_path):
     statuses = set()
     for limit in [*range(4, 20), 64]:
