@@ -48,11 +48,13 @@ def launch(rig, connection):
     stream(rig, connection, target={"launch": {"argv": [b"sh", b"-c", b"echo hello; exec sleep 600"]}})
 
 
-def detach(rig, connection):
-    created = connection.call("CreateSession", session_config={"name": "short"},
+def detach(rig, connection, **config):
+    created = connection.call("CreateSession", session_config={"name": "short", **config},
                               plugin_configs=[source(rate=0, count=20)])
     connection.call("StartSession", session_id=created.session_id)
     until_produced(connection, created.session_id)
+    if config:
+        connection.call("SaveSnapshot", session_id=created.session_id)
     connection.call("StopSession", session_id=created.session_id)
     connection.call("DestroySession", session_id=created.session_id)
     for recording in connection.call("ListRecordings").recordings:
@@ -60,6 +62,10 @@ def detach(rig, connection):
             list(connection.start("ReadRecording", name=recording.name, file=file.name))
     connection.call("RemoveRecording", name="short")
     connection.call("ListHistory")
+
+
+def snapshot(rig, connection):
+    detach(rig, connection, flight_recorder={"before_ms": 60_000})
 
 
 def describe(rig, connection):
@@ -110,7 +116,7 @@ def attempt(rig, errand, shortage):
         rig.check()
 
 
-@pytest.mark.parametrize("errand", [stream, poll, launch, detach, describe, shake_hands, stream_by_grpc,
+@pytest.mark.parametrize("errand", [stream, poll, launch, detach, snapshot, describe, shake_hands, stream_by_grpc,
                                     *form([], [trace_everything])], ids=lambda errand: errand.__name__)
 def test_the_nth_allocation_fails(rig, errand):
     if errand is trace_everything:
@@ -145,7 +151,7 @@ def descriptors_left(pid, count):
         resource.prlimit(pid, resource.RLIMIT_NOFILE, before)
 
 
-@pytest.mark.parametrize("errand", [poll, launch, detach, describe], ids=lambda errand: errand.__name__)
+@pytest.mark.parametrize("errand", [poll, launch, detach, snapshot, describe], ids=lambda errand: errand.__name__)
 def test_the_server_has_few_descriptors_left(rig, errand):
     for count in [0, *rig.chance.sample(range(1, 50), form(0, 49)), *rig.chance.sample(range(1, 16), form(5, 0))]:
         print(count, "descriptors are left")
