@@ -21,6 +21,7 @@
     X(perf_data) \
     X(procfs) \
     X(ring) \
+    X(run) \
     X(text)
 // clang-format on
 

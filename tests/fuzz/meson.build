@@ -12,6 +12,7 @@ fuzz_lib = static_library(
   'mutate.c',
   'procfs.c',
   'ring.c',
+  'run.c',
   'stack.c',
   'text.c',
   dependencies: fuzz_dependencies,
