@@ -182,7 +182,10 @@ shared_library('sonde-heap', heap_sources, link_with: agent_lib, kwargs: heap_op
 # For attaching to a program on musl. Descriptors reach its thread-local data without a symbol of glibc's loader,
 # and arm64's atomics must do without one of glibc's own.
 if host_machine.cpu_family() in inject_machines
-  musl_arguments = ['-DAGENT_FOR_MUSL_DLOPEN', cc.get_supported_arguments('-mtls-dialect=gnu2', '-mno-outline-atomics')]
+  musl_arguments = ['-DAGENT_FOR_MUSL_DLOPEN', cc.get_supported_arguments('-mtls-dialect=gnu2')]
+  if host_machine.cpu_family() == 'aarch64'
+    musl_arguments += cc.get_supported_arguments('-mno-outline-atomics')
+  endif
   shared_library(
     'sonde-heap-musl',
     agent_sources,

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/stack/live.h"
+#include "tests/own_frame.h"
 
 enum {
     MAX_FRAMES = 64,
@@ -11,7 +12,7 @@ enum {
 
 static struct live_unwinder live;
 
-static __attribute__((noipa)) size_t walk(bool by_libc)
+static OWN_FRAME size_t walk(bool by_libc)
 {
     uint64_t addresses[MAX_FRAMES];
     void *pointers[MAX_FRAMES];
@@ -22,7 +23,7 @@ static __attribute__((noipa)) size_t walk(bool by_libc)
     return trace.count;
 }
 
-static __attribute__((noipa)) void measure(int depth, bool by_libc, int rounds)
+static OWN_FRAME void measure(int depth, bool by_libc, int rounds)
 {
     if (depth) {
         measure(depth - 1, by_libc, rounds);

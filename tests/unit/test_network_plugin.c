@@ -79,6 +79,7 @@ static void a_process_keeps_the_bytes_of_closed_sockets_and_counts_each_once(voi
         int ends[2];
         transfer(3000, ends);
         AUTO_FD copy = dup(ends[0]);
+        assert_true(copy >= 0);
         // The FIN has a sequence number, but is no payload.
         shutdown(ends[0], SHUT_WR);
         assert_int_equal(recv(ends[1], &(char){ 0 }, 1, 0), 0);

@@ -6,9 +6,10 @@
 #include "common/stack/live.h"
 #include "common/stack/perf_map.h"
 #include "common/text.h"
+#include "tests/own_frame.h"
 #include "tests/unit/unit.h"
 
-static __attribute__((noipa)) int known_function(int value)
+static OWN_FRAME int known_function(int value)
 {
     return value * 7 + 1;
 }

@@ -5,9 +5,10 @@
 #include <signal.h>
 
 #include "common/stack/live.h"
+#include "tests/own_frame.h"
 #include "tests/unit/unit.h"
 
-#define FRAME static __attribute__((noipa))
+#define FRAME static OWN_FRAME
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 
 enum {

@@ -29,7 +29,7 @@ static struct control unshared, *control = &unshared;
         static __typeof__(function) *_Atomic next;                                                                     \
         if (!next)                                                                                                     \
             next = (__typeof__(function) *)dlsym(RTLD_NEXT, #function);                                                \
-        next;                                                                                                          \
+        (__typeof__(function) *)next;                                                                                  \
     })
 
 static void leave_control(void)

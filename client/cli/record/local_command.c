@@ -14,7 +14,7 @@ static bool logs_output(const struct plan *plan)
     AUTO_PB(Pb__HilogConfig) config = NULL;
     AUTO(sonde_error) err =
         plugin ? message_unpack(&pb__hilog_config__descriptor, bytes_of_binary(plugin->config_data), &config) : NULL;
-    return config && !config->no_output;
+    return !err && config && !config->no_output;
 }
 
 struct sonde_error *local_command_hold(struct local_command *command, char **argv, struct plan *plan)
