@@ -17,8 +17,8 @@ enum {
 static const char *const remedies[RULE_SUBJECT_COUNT] = {
     [RULE_DURATION] = "add --sections, --calls or --probe",
     [RULE_FRAME] = "add --fps, or --sections for frame marks",
-    [RULE_COUNTER] = "add --sections or --watch; of --stats, a trigger sees a target's cpu.load, mem.rss, "
-                     "mem.rss.anon, mem.vm.size and mem.swap",
+    [RULE_COUNTER] = ("add --sections or --watch; of --stats, a trigger sees a target's cpu.load, mem.rss, "
+                      "mem.rss.anon, mem.vm.size and mem.swap"),
     [RULE_MEMORY] = "add --stats, and a process or a command",
     [RULE_NO_CRASH] = "launch the program behind --, or add --sysevents on a server that runs as root",
 };
