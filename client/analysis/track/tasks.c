@@ -137,6 +137,17 @@ row_id tasks_thread(struct trace *trace, int64_t tid, int64_t pid)
     return itid;
 }
 
+row_id tasks_past_thread(struct trace *trace, int64_t tid, int64_t pid)
+{
+    row_id itid = tasks_find_thread(trace, tid);
+    const struct thread_facts *facts = thread_facts(trace, itid);
+    if (!facts || !facts->dead || (facts->pid && facts->pid != pid))
+        return tasks_thread(trace, tid, pid);
+    if (!facts->pid && pid)
+        join_process(trace, itid, tasks_process(trace, pid));
+    return itid;
+}
+
 row_id tasks_main_thread(struct trace *trace, row_id ipid)
 {
     const struct process_facts *process = process_facts(trace, ipid);

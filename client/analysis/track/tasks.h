@@ -54,6 +54,9 @@ row_id tasks_main_thread(struct trace *trace, row_id ipid);
 // The same where the start time is known (0 if not): another start means another process.
 row_id tasks_process_started(struct trace *trace, int64_t pid, int64_t start_ts);
 
+// For a record that sums up the time before it, and so may come after its thread's death.
+row_id tasks_past_thread(struct trace *trace, int64_t tid, int64_t pid);
+
 // NO_ROW if it was never seen.
 row_id tasks_find_thread(const struct trace *trace, int64_t tid);
 

@@ -53,7 +53,7 @@ static row_id thread_of(struct heap_statistics *statistics, const struct statist
 {
     struct trace *trace = statistics->trace;
     if (row->tid) {
-        row_id itid = tasks_thread(trace, row->tid, row->pid);
+        row_id itid = tasks_past_thread(trace, row->tid, row->pid);
         tasks_name_thread(trace, itid, row->thread_name);
         return itid;
     }
