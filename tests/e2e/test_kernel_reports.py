@@ -49,6 +49,17 @@ def test_why_splits_the_slowest_instances_and_names_who_was_in_the_way(trace):
     assert len(report("why", trace, "--slice", "draw", "--instances", "1")["instances"]) == 1
 
 
+def test_a_thread_that_left_its_cpu_unseen_does_not_run_on(tmp_path):
+    path = tmp_path / "trace.txt"
+    path.write_text(ftrace_text(f"""
+1000000 0 idle-0 0 {switch("swapper/0-0", "R", "app-7")}
+1000100 0 disk-9 9 {switch("disk-9", "S", "hog-8")}
+1001000 0 hog-8 8 {switch("hog-8", "S", "disk-9")}
+"""))
+    running = dict(columns(report("threads", path)["threads"], "thread", "running_ns"))
+    assert (running["app"], running["hog"]) == (100, 900)
+
+
 def test_sched_gives_cpus_threads_and_the_worst_wakeups(trace):
     sched = report("sched", trace)
     assert columns(sched["cpus"], "cpu", "running_ns", "busy_percent", "switches") == [(0, 2000, 100, 7),

@@ -88,6 +88,17 @@ static row_id named_thread(struct sched *sched, int64_t name, int64_t tid)
     return itid;
 }
 
+// A thread has left this CPU unseen. Its state is unknown until the next event about it.
+static void lose_sight(struct sched *sched, const struct kernel_event *event, row_id itid)
+{
+    sched->breaks++;
+    row_id row = open_state(sched, itid);
+    if (row == NO_ROW || table_get(&sched->states, row, STATE_CPU) != event->cpu)
+        return;
+    table_close(&sched->states, row, STATE_TS, event->ts);
+    sched->threads.items[itid].open = 0;
+}
+
 static void on_switch(void *state, const struct kernel_event *event)
 {
     enum {
@@ -109,7 +120,9 @@ static void on_switch(void *state, const struct kernel_event *event)
     }
     if (!sched->slices.count && !tasks_thread_is_named(sched->trace, 0))
         tasks_name_thread(sched->trace, 0, trace_intern_string(sched->trace, "swapper"));
-    sched->breaks += *open && table_get_row(&sched->slices, (row_id)*open - 1, SCHED_ITID) != prev;
+    row_id holder = table_get_row(&sched->slices, (row_id)*open - 1, SCHED_ITID);
+    if (*open && holder != prev)
+        lose_sight(sched, event, holder);
     table_close(&sched->slices, (row_id)*open - 1, SCHED_TS, event->ts);
     table_set(&sched->slices, (row_id)*open - 1, SCHED_END_STATE, value[PREV_STATE]);
     *open = TABLE_ADD(&sched->slices, event->ts, NO_VALUE, event->cpu, next, 0, (int32_t)value[NEXT_PRIO], NO_VALUE,
