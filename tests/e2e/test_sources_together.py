@@ -107,3 +107,25 @@ def test_the_summary_agrees_with_the_other_reports(root, tmp_path):
     busy = {row["cpu"]: row["busy_percent"] for row in report("sched", out)["cpus"]}
     assert all(row["busy_share_percent"] == pytest.approx(busy[row["cpu"]]) for row in summary["cpus"])
     assert summary["functions"][0]["samples"] == report("cpu", out)["functions"][0]["self"]
+
+
+def test_what_a_process_frees_as_it_exits_is_no_leak(root, tmp_path):
+    """Its last counts come after the scheduler has seen it die."""
+    out = tmp_path / "trace"
+    program = ("import os, time; print(os.getpid()); blocks = [bytes(1 << 20) for _ in range(32)]; time.sleep(0.3);"
+               "del blocks; os._exit(0)")
+    pid = int(sonde("record", "--heap", "--sched", "-o", out, "--", sys.executable, "-uc", program).stdout)
+    assert query(out, f"SELECT count(*) FROM process WHERE pid = {pid}") == [[1]]
+    [[allocated, left]] = query(out, "SELECT total(allocated), total(allocated - released) FROM heap_changes"
+                                     " WHERE kind = 'malloc'")
+    assert allocated > 32 << 20 and left < 16 << 20
+
+
+def test_the_summary_counts_a_new_process_from_its_birth(tmp_path):
+    out = tmp_path / "trace"
+    spin = f"{sys.executable} -c 'import os, time\nprint(os.getpid())\nwhile time.process_time() < 0.3: pass'"
+    pid = int(sonde("record", "--stats", "--stats-interval=100ms", "-o", out, "--", "sh", "-c",
+                    f"sleep 0.1; {spin}; true").stdout)
+    [[last_ms]] = query(out, f"SELECT max(own_cpu_time) FROM live_process WHERE process_id = {pid}")
+    [row] = report("summary", out, "--process", pid)["sampled_processes"]
+    assert row["cpu_time_ns"] == last_ms * 10**6 > 0

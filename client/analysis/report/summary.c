@@ -57,9 +57,11 @@ static const struct {
       " iif(name = 'mem.rss', value, NULL) AS rss FROM counters" SAMPLED " AND name IN ('cpu.time_ms', 'mem.rss')"
       " AND ipid AND itid IS NULL),"
       " listed AS (SELECT ipid, coalesce(own_cpu_time, cpu_time) AS ms, rss_kb AS rss FROM live_process" SAMPLED "),"
-      " spent AS (SELECT ipid, max(ms) - min(ms) AS ms, max(rss) AS rss FROM sample GROUP BY ipid"
-      " UNION ALL SELECT ipid, max(ms) - min(ms), max(rss) FROM listed GROUP BY ipid)"
-      " SELECT pid, name AS process, 1000000 * max(ms) AS cpu_time_ns, 1024 * max(rss) AS peak_rss_bytes"
+      " spent AS (SELECT ipid, min(ms) AS first, max(ms) AS last, max(rss) AS rss FROM sample GROUP BY ipid"
+      " UNION ALL SELECT ipid, min(ms), max(ms), max(rss) FROM listed GROUP BY ipid)"
+      // A process that was born in the range has spent there what its first sample shows.
+      " SELECT pid, name AS process, 1000000 * max(last - iif(start_ts >= :from, 0, first)) AS cpu_time_ns,"
+      " 1024 * max(rss) AS peak_rss_bytes"
       " FROM spent JOIN process USING (ipid) WHERE chosen_process(ipid) GROUP BY ipid ORDER BY 3 DESC, 4 DESC" TOP },
     { "heap", "Heap",
       "SELECT kind, total(allocations) AS count_n, total(allocated) AS allocated_bytes,"
