@@ -90,6 +90,14 @@ def test_a_slow_frame_is_a_jank(linked, screen, trace):
     assert htrace.read(trace).accounts["hidump-plugin"].lost == 0
 
 
+def test_why_explains_the_slowest_frame(root, linked, screen, trace):
+    sonde("record", "--fps", "--sched", "-o", trace, "--", linked, "marks", 12, 8, env=screen)
+    [slowest] = report("why", trace, "--frames", "--instances=1")["instances"]
+    assert [[slowest["duration_ns"]]] == query(trace, "SELECT max(dur) FROM frames")
+    assert slowest["duration_ns"] >= 299 * MS and slowest["blocked_ns"] > 0
+    assert "either" in sonde("report", "why", trace, "--frames", "--slice=draw", status=1).stderr
+
+
 @pytest.mark.parametrize("how", ["marks", "egl-proc"])
 def test_frames_share_a_session_with_the_heap_sections_and_samples(root, linked, screen, trace, how):
     sonde("record", "--fps", "--heap", "--sections", "--cpu", "-o", trace, "--", linked, how, 10, env=screen)

@@ -1,14 +1,20 @@
-// sonde report why: where the time of a slice's slowest instances went, and who was in the way.
+// sonde report why: where the time of a slice's slowest instances, or of the slowest frames, went, and who was in the
+// way.
 #include "client/analysis/report/cpu_holders.h"
 
 // Slices of a thread that have ended. An asynchronous one belongs to no thread, so it has no such answer.
 #define CANDIDATES                                                                                                     \
     " FROM callstack WHERE cookie IS NULL AND dur IS NOT NULL AND ts >= :from AND ts < :to AND chosen_thread(callid)"
 
+#define INSTANCES                                                                                                      \
+    "SELECT ts, dur, callid AS itid" CANDIDATES " AND name IN (:slice, 'H:' || :slice) UNION ALL"                      \
+    " SELECT ts, dur, itid FROM frames WHERE :slice IS NULL AND dur IS NOT NULL AND ts >= :from AND ts < :to"          \
+    " AND itid AND chosen_thread(itid)"
+
 // `wait` has each stretch in which an instance's thread was off the CPU, cut to the instance.
 #define WAITS                                                                                                          \
-    "WITH slowest AS MATERIALIZED (SELECT row_number() OVER (ORDER BY dur DESC, ts) AS rank, ts, dur, callid AS "      \
-    "itid" CANDIDATES " AND name IN (:slice, 'H:' || :slice) ORDER BY rank LIMIT coalesce(:instances, 5)),"            \
+    "WITH slowest AS MATERIALIZED (SELECT row_number() OVER (ORDER BY dur DESC, ts) AS rank, ts, dur, itid"            \
+    " FROM (" INSTANCES ") ORDER BY rank LIMIT coalesce(:instances, 5)),"                                              \
     " wait AS MATERIALIZED (SELECT rank, s.id, s.itid, s.ts + s.dur AS ts_end, max(s.ts, i.ts) AS start,"              \
     "  min(coalesce(s.ts + s.dur, :end), i.ts + i.dur) - max(s.ts, i.ts) AS length,"                                   \
     "  CASE WHEN state IN ('R', 'R+') THEN 'runnable' WHEN state GLOB 'D*' THEN 'uninterruptible' ELSE 'blocked' END"  \
@@ -60,12 +66,12 @@ static struct sonde_error *check_slice(struct report *report, const char *name)
 static struct sonde_error *run_why(struct report *report)
 {
     const char *name = request_option(report->request, "slice"), *count = request_option(report->request, "instances");
-    if (!name)
-        return sonde_error_create(SONDE_INVALID_ARGUMENT, "say which slice to explain, with --slice NAME");
+    if (!name == !request_option(report->request, "frames"))
+        return sonde_error_create(SONDE_INVALID_ARGUMENT, "say what to explain, with either --slice NAME or --frames");
     if (count && (*count < '1' || count[strspn(count, "0123456789")] || strlen(count) > 6))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "--instances takes a number from 1 to 999999");
     TRY(report_require(report, "thread_state", "scheduling", "--sched"));
-    TRY(check_slice(report, name));
+    TRY(name ? check_slice(report, name) : report_require(report, "frame_slice", "frames", "--fps"));
     TRY(cpu_holders_register(report));
     TRY(report_table(report, "instances", "The slowest instances; uninterruptible is a part of blocked",
                      instances_sql));
@@ -74,11 +80,12 @@ static struct sonde_error *run_why(struct report *report)
 
 const struct report_kind why_report = {
     .name = "why",
-    .summary = "Running, runnable and blocked time of a slice's slowest instances, and who was in the way",
+    .summary = "Running, runnable and blocked time of the slowest slices or frames, and who was in the way",
     .run = run_why,
     .options =
         (const struct extra_option[]){
             { "slice", "NAME", "the slice to explain" },
+            { "frames", NULL, "explain the frames of --fps instead" },
             { "instances", "N", "how many of the slowest (default: 5)" },
             { NULL },
         },
