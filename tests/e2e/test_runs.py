@@ -162,6 +162,14 @@ def test_a_failed_device_leaves_a_check_undecided(lab, tmp_path):
         check(run, "duration draw < 5ms", status=3)
 
 
+def test_repeats_that_never_began_leave_a_check_undecided(tmp_path):
+    run = write_run(tmp_path / "cut", [entry("a", frames([10]), tags=["pi"])], repeats=3, devices=["a", "b"])
+    said = check(run, "duration draw < 50ms", status=4).stderr
+    assert "a#2: missing" in said and "b#1: missing" in said
+    check(run, "duration draw < 50ms", "--only", "pi", status=4)
+    check(run, "duration draw < 5ms", status=3)
+
+
 def test_diff_compares_each_device_with_itself(tmp_path):
     def run(name, lengths, *others):
         return write_run(tmp_path / name, [*others, *(

@@ -123,12 +123,22 @@ static struct sonde_error *read_member(struct parser *parser, sqlite3_stmt *row,
                      &member->facts.tags);
 }
 
-static struct sonde_error *read_members(struct parser *parser)
+static const char listed_sql[] =
+    "SELECT e ->> 'device', coalesce(e ->> 'repeat', 1), e ->> 'outcome', e ->> 'error', e ->> 'file', e,"
+    " e ->> '$.clock.device_ns', e ->> '$.clock.host_ns', e ->> '$.clock.drift_ppb', e ->> '$.clock.uncertainty_ns'"
+    " FROM (SELECT iif(type = 'object', value, '{}') AS e FROM json_each(?1, '$.traces'))";
+
+// A run that was cut short has no entries for the later repeats. A device's first such repeat stands for them all, so
+// that a large number in a small manifest costs nothing.
+static const char missing_sql[] =
+    "WITH entry AS (SELECT value ->> 'device' AS device, coalesce(value ->> 'repeat', 1) AS done, value AS e"
+    "  FROM json_each(?1, '$.traces')"
+    "  UNION ALL SELECT value, 0, '{}' FROM json_each(?1, '$.devices') WHERE type = 'text')"
+    " SELECT device, max(done) + 1, 'missing', 'the run ended before this repeat began', NULL, e, NULL, NULL"
+    " FROM entry GROUP BY device HAVING max(done) < (SELECT ?1 ->> 'repeats')";
+
+static struct sonde_error *read_members(struct parser *parser, const char *sql)
 {
-    static const char sql[] =
-        "SELECT e ->> 'device', coalesce(e ->> 'repeat', 1), e ->> 'outcome', e ->> 'error', e ->> 'file', e,"
-        " e ->> '$.clock.device_ns', e ->> '$.clock.host_ns', e ->> '$.clock.drift_ppb', e ->> '$.clock.uncertainty_ns'"
-        " FROM (SELECT iif(type = 'object', value, '{}') AS e FROM json_each(?1, '$.traces'))";
     AUTO(sqlite3_stmt) rows = NULL;
     TRY(query(parser, sql, buf_string(&parser->text), &rows));
     int result;
@@ -151,5 +161,6 @@ struct sonde_error *run_read_manifest(struct sonde_run *run)
     if (sqlite3_open(":memory:", &parser.db) != SQLITE_OK)
         return database_error(parser.db);
     struct sonde_error *err = read_heading(&parser);
-    return sonde_error_wrap(err ? err : read_members(&parser), "%s", path);
+    err = err ? err : read_members(&parser, listed_sql);
+    return sonde_error_wrap(err ? err : read_members(&parser, missing_sql), "%s", path);
 }
