@@ -171,6 +171,17 @@ void fleet_deinit(struct fleet *fleet)
     vec_deinit(&fleet->tags);
 }
 
+bool member_take_turn(struct member *member)
+{
+    if (!member->client || sonde_client_info(member->client)->step == SONDE_STEP_DONE)
+        return true;
+    uint64_t now = clock_boottime();
+    if (now - member->fleet->dialled_at < DIAL_PERIOD)
+        return false;
+    member->fleet->dialled_at = now;
+    return true;
+}
+
 static void on_response(void *context, struct sonde_bytes body, bool end, struct sonde_error *err)
 {
     struct member *member = context;
@@ -207,14 +218,20 @@ static void set_flag(evutil_socket_t fd, short what, void *flag)
     *(bool *)flag = true;
 }
 
-void fleet_wait(struct fleet *fleet)
+// For that long, or until no call is open. False if something has broken the loop.
+static bool run_loop(struct fleet *fleet, uint64_t duration)
 {
     bool late = false, broken = false;
     AUTO(event) deadline = evtimer_new(fleet->base, set_flag, &late);
     if (deadline)
-        timer_set(deadline, fleet->timeout);
+        timer_set(deadline, duration);
     while (fleet->open_calls && !late && !broken)
         broken = !deadline || event_base_loop(fleet->base, EVLOOP_ONCE) < 0 || event_base_got_break(fleet->base);
+    return !broken;
+}
+
+static void fail_open_calls(struct fleet *fleet, bool broken)
+{
     VEC_EACH(member, &fleet->members) {
         if (!member->awaited)
             continue;
@@ -226,12 +243,21 @@ void fleet_wait(struct fleet *fleet)
     }
 }
 
+void fleet_wait(struct fleet *fleet)
+{
+    fail_open_calls(fleet, !run_loop(fleet, fleet->timeout));
+}
+
 void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage *request,
                 const ProtobufCMessageDescriptor *response_type)
 {
-    VEC_EACH(member, &fleet->members)
+    bool broken = false;
+    VEC_EACH(member, &fleet->members) {
+        while (!broken && !member_take_turn(member) && fleet->open_calls)
+            broken = !run_loop(fleet, DIAL_PERIOD);
         member_call(member, method, request, response_type);
-    fleet_wait(fleet);
+    }
+    fail_open_calls(fleet, broken || !run_loop(fleet, fleet->timeout));
 }
 
 const char *failure_word(const struct sonde_error *err)

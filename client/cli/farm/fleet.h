@@ -56,6 +56,7 @@ struct fleet {
     VEC(struct member) members; // In the inventory's order. They stay in place from fleet_open() on.
     struct event_base *base;
     size_t open_calls;
+    uint64_t dialled_at;
 };
 
 // Takes one of FLEET_OPTIONS, and exits if its value is wrong. False for any other option.
@@ -78,6 +79,13 @@ struct sonde_error *fleet_open(struct fleet *fleet);
 
 void fleet_deinit(struct fleet *fleet);
 
+// A TLS handshake costs us milliseconds. With hundreds at once, each would take until the last is done, and devices do
+// not wait that long. A timer paces them, and so slows down when the loop is busy.
+#define DIAL_PERIOD (5 * NS_PER_MS)
+
+// False if a call to it would dial too soon after the last. Run the loop for DIAL_PERIOD, and ask again.
+bool member_take_turn(struct member *member);
+
 // Begins a call that has a single response. A member has one such call at a time.
 void member_call(struct member *member, const char *method, const ProtobufCMessage *request,
                  const ProtobufCMessageDescriptor *response_type);
@@ -85,7 +93,7 @@ void member_call(struct member *member, const char *method, const ProtobufCMessa
 // Runs the loop until those calls are over. They fail when the timeout passes, or if something breaks the loop.
 void fleet_wait(struct fleet *fleet);
 
-// The same call to every member, and then fleet_wait().
+// The same call to every member, each in its turn, and then fleet_wait().
 void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage *request,
                 const ProtobufCMessageDescriptor *response_type);
 

@@ -6,9 +6,6 @@
 #include "common/units.h"
 
 #define TICK (50 * NS_PER_MS)
-// A TLS handshake costs us milliseconds. With hundreds at once, each would take until the last is done, and devices do
-// not wait that long. A timer paces them, and so slows down when the loop is busy.
-#define DIAL_PERIOD (5 * NS_PER_MS)
 #define SAVE_PERIOD NS_PER_S
 // After Ctrl-C: how long a dead link is waited for.
 #define LINK_PATIENCE (3 * NS_PER_S)
@@ -32,7 +29,6 @@ struct rounds {
     // Of the present round.
     char title[64];
     size_t begun, most_ready;
-    uint64_t dialled_at;
     uint64_t progressed_at; // When a device last began, or got ready before the start.
     uint64_t started_at;
     uint64_t stuck_since; // Nothing is left but devices whose link is down.
@@ -101,12 +97,8 @@ static bool begin_more(struct rounds *rounds, uint64_t now)
 {
     for (; rounds->begun < rounds->seats.count && !rounds->signalled_at; rounds->begun++) {
         struct take *take = &rounds->seats.items[rounds->begun].take;
-        struct sonde_client *client = take->member->client;
-        if (client && sonde_client_info(client)->step != SONDE_STEP_DONE) {
-            if (now - rounds->dialled_at < DIAL_PERIOD)
-                return false;
-            rounds->dialled_at = now;
-        }
+        if (!member_take_turn(take->member))
+            return false;
         take_begin(take);
         rounds->progressed_at = now;
     }

@@ -36,7 +36,7 @@ struct board {
     enum sheet_format format;
 
     VEC(struct row *) rows;
-    struct event *tick;
+    struct event *tick, *dial;
     struct ending_signals signals;
     uint64_t updates;
     size_t running;
@@ -54,6 +54,7 @@ static void board_deinit(struct board *board)
     vec_deinit(&board->rows);
     ending_signals_deinit(&board->signals);
     event_destroy(board->tick);
+    event_destroy(board->dial);
     fleet_deinit(&board->fleet);
 }
 
@@ -101,12 +102,28 @@ static void start_row(struct row *row)
         on_ended(row, err);
 }
 
+// Those that have not begun, or have ended a while ago.
+static void start_rows(evutil_socket_t fd, short what, void *argument)
+{
+    struct board *board = argument;
+    VEC_EACH(row, &board->rows) {
+        if ((*row)->is_running || ((*row)->ended_at && clock_boottime() - (*row)->ended_at <= RETRY_PERIOD))
+            continue;
+        if (!member_take_turn((*row)->member)) {
+            timer_set(board->dial, DIAL_PERIOD);
+            return;
+        }
+        start_row(*row);
+    }
+}
+
 static void quit(evutil_socket_t number, short what, void *argument)
 {
     struct board *board = argument;
     struct timeval patience = timeval_from_ns(board->running && !board->is_quitting ? PATIENCE : 0);
     event_base_loopexit(board->fleet.base, &patience);
     event_del(board->tick);
+    event_del(board->dial);
     board->is_quitting = true;
     VEC_EACH(row, &board->rows)
         if ((*row)->is_running)
@@ -199,16 +216,15 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
         quit(0, 0, board);
         return;
     }
-    VEC_EACH(row, &board->rows)
-        if (!(*row)->is_running && clock_boottime() - (*row)->ended_at > RETRY_PERIOD)
-            start_row(*row);
+    start_rows(0, 0, board);
 }
 
 static struct sonde_error *watch(struct board *board)
 {
     TRY(fleet_open(&board->fleet));
     TRY(ending_signals_watch(&board->signals, board->fleet.base, quit, board));
-    if (!(board->tick = evtimer_new(board->fleet.base, on_tick, board)))
+    if (!(board->tick = evtimer_new(board->fleet.base, on_tick, board)) ||
+        !(board->dial = evtimer_new(board->fleet.base, start_rows, board)))
         return sonde_error_no_memory();
     VEC_EACH(member, &board->fleet.members) {
         struct row *row = calloc(1, sizeof *row);
@@ -220,9 +236,9 @@ static struct sonde_error *watch(struct board *board)
         row->member = member;
     }
     // A script that asks for so many tables wants figures in them.
-    timer_set(board->tick, board->interval + (board->count ? board->fleet.timeout : PATIENCE));
-    VEC_EACH(row, &board->rows)
-        start_row(*row);
+    timer_set(board->tick,
+              board->interval + (board->count ? board->fleet.timeout + board->rows.count * DIAL_PERIOD : PATIENCE));
+    start_rows(0, 0, board);
     event_base_dispatch(board->fleet.base);
     // A reader such as `head` has seen enough.
     if (board->error && board->error->errno_value == EPIPE) {
