@@ -15,7 +15,8 @@ static const char help[] =
     "  --install BUNDLE      first install this file from deploy/bundle, or upgrade to it\n"
     "  --dir DIR             Sonde's folder on the device (default: /opt/sonde for root, else ~/sonde)\n"
     "  --listen [HOST]:PORT  where the server listens from now on (default: as before, or else :50051)\n"
-    "  --address HOST[:PORT] where clients reach it (default: the HOST of --via, and the server's port)\n"
+    "  --address HOST[:PORT] where clients reach it (default: as before while it answers there, or else the HOST of\n"
+    "                        --via and the server's port)\n"
     "  --tag TAG             for picking devices; repeats (default: the tags that it had)\n"
     "  --ca DIR              the authority (default: SONDE_CA, or else sonde/ca in the XDG config folder, which is\n"
     "                        made if you have no certificates yet)\n"
@@ -43,7 +44,7 @@ static struct sonde_error *list_device(const struct request *request, const char
     struct sonde_inventory_entry entry = {
         .size = sizeof entry,
         .name = request->options.name,
-        .address = request->address ? request->address : address,
+        .address = address,
         .certs = old && !request->certs ? old->certs : request->certs,
         .tags = old && !request->tags.items[0] ? old->tags : request->tags.items,
     };
@@ -77,22 +78,47 @@ static struct sonde_error *find_authority(struct request *request)
     return request->certs || getenv("SONDE_CA") ? NULL : set_up_first_use(request->usual_authority);
 }
 
+// NULL unless the inventory has an address for TLS.
+static char *earlier_address(const char *name)
+{
+    AUTO(sonde_inventory) inventory = NULL;
+    AUTO(sonde_error) err = sonde_inventory_open(NULL, SONDE_INVENTORY_READ, &inventory);
+    const struct sonde_inventory_entry *old = err ? NULL : sonde_inventory_find(inventory, name);
+    enum sonde_transport transport;
+    return old && !(err = sonde_device_check(old->device, &transport)) && transport == SONDE_TCP ? strdup(old->address)
+                                                                                                 : NULL;
+}
+
+static struct sonde_error *list_and_call(const struct request *request, const char *address)
+{
+    const char *name = request->options.name;
+    TRY(list_device(request, address, true));
+    struct sonde_client *client = NULL;
+    struct sonde_error *err = sonde_connect(name, NULL, &client);
+    sonde_client_destroy(client);
+    if (!err)
+        log_info("%s is enrolled, and answers at %s; try 'sonde doctor --device %s'", name, address, name);
+    if (err && err->code == SONDE_UNAVAILABLE)
+        err = sonde_error_hint(err, "open that port, or give another --address");
+    return sonde_error_wrap(err, "%s is enrolled at %s, but cannot be used from here", name, address);
+}
+
 static struct sonde_error *enroll(struct request *request)
 {
     const char *name = request->options.name;
     AUTO_FREE char *address = NULL;
     TRY(find_authority(request));
     TRY(sonde_error_wrap(sonde_enroll(&request->options, &address), "enroll %s", name));
-    TRY(list_device(request, address, true));
-    const char *listed = request->address ? request->address : address;
-    struct sonde_client *client = NULL;
-    struct sonde_error *err = sonde_connect(name, NULL, &client);
-    sonde_client_destroy(client);
-    if (!err)
-        log_info("%s is enrolled, and answers at %s; try 'sonde doctor --device %s'", name, listed, name);
-    if (err && err->code == SONDE_UNAVAILABLE)
-        err = sonde_error_hint(err, "open that port, or give another --address");
-    return sonde_error_wrap(err, "%s is enrolled at %s, but cannot be used from here", name, listed);
+    AUTO_FREE char *earlier = request->address ? NULL : earlier_address(name);
+    if (!earlier || strcmp(earlier, address) == 0)
+        return list_and_call(request, request->address ? request->address : address);
+    // The earlier one may have been chosen by hand, so only an address that answers takes its place.
+    AUTO(sonde_error) err = list_and_call(request, earlier);
+    AUTO(sonde_error) second = err ? list_and_call(request, address) : NULL;
+    if (!second)
+        return NULL;
+    TRY(list_device(request, earlier, true));
+    return TAKE(err);
 }
 
 static const char **value_of(struct request *request, int option)
@@ -143,7 +169,7 @@ static int run(int argc, char **argv)
         return cli_usage("give the device's name, and --via ssh://HOST");
     request.options.name = argv[optind];
     struct sonde_error *err = sonde_enroll_check(&request.options);
-    if (err || (err = list_device(&request, "localhost", false)))
+    if (err || (err = list_device(&request, request.address ? request.address : "localhost", false)))
         return cli_usage_error(err);
     return cli_fail(enroll(&request));
 }

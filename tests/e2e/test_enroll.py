@@ -69,6 +69,14 @@ def test_a_first_user_enrolls_a_bare_board_and_then_again(board, packed):
     assert not (board.home / ".enroll").exists()
 
 
+def test_enrolling_again_keeps_an_address_that_was_given(board, packed):
+    board.enroll("--install", packed)
+    port = listed()[0]["address"].rpartition(":")[2]
+    board.enroll("--listen", f"127.0.0.1:{port}", "--address", f"localhost:{port}")
+    assert f"answers at localhost:{port}" in board.enroll()
+    assert listed()[0]["address"] == f"localhost:{port}"
+
+
 def test_a_failed_enrolment_leaves_the_board_as_it_was(board, packed, pki, tmp_path):
     ours = ["--ca", pki.ca, "--certs", pki.operator]
     gone = pki.issue_client("gone-before-enrolment")
