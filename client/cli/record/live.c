@@ -5,6 +5,7 @@
 #include "client/cli/record/loss.h"
 #include "client/cli/record/snapshots.h"
 #include "client/cli/record/status_line.h"
+#include "client/cli/signals.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/loop.h"
@@ -17,8 +18,6 @@
 // A terminal and a parent may both pass on one Ctrl-C.
 #define SAME_SIGNAL (200 * NS_PER_MS)
 
-static const int watched_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
-
 struct live {
     struct remote *remote;
     const Pb__CreateSessionRequest *request;
@@ -29,7 +28,8 @@ struct live {
     struct snapshot_files snapshots; // these.
     struct sonde_recording *recording;
     struct status_line status;
-    struct event *tick, *signals[COUNT_OF(watched_signals)];
+    struct ending_signals signals;
+    struct event *tick, *child_signal;
 
     int signal_number; // The first that asked us to stop.
     uint64_t signalled_at;
@@ -40,8 +40,8 @@ struct live {
 
 static void live_deinit(struct live *live)
 {
-    for (size_t i = 0; i < COUNT_OF(live->signals); i++)
-        event_destroy(TAKE(live->signals[i]));
+    ending_signals_deinit(&live->signals);
+    event_destroy(TAKE(live->child_signal));
     event_destroy(TAKE(live->tick));
     sonde_recording_destroy(TAKE(live->recording));
     sonde_writer_destroy(TAKE(live->file));
@@ -211,20 +211,13 @@ static void on_signal(evutil_socket_t signal_number, short what, void *argument)
 static struct sonde_error *set_up(struct live *live)
 {
     struct event_base *base = live->remote->base;
-    // Both come back as errors of write(). The command was forked before, and keeps what it inherited.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    for (size_t i = 0; i < COUNT_OF(watched_signals); i++) {
-        // nohup is to be respected.
-        struct sigaction present;
-        if (watched_signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler == SIG_IGN)
-            continue;
-        if (!(live->signals[i] = evsignal_new(base, watched_signals[i], on_signal, live)))
-            return sonde_error_no_memory();
-        event_add(live->signals[i], NULL);
-    }
-    if (!(live->tick = event_new(base, -1, EV_PERSIST, on_tick, live)))
+    // The command was forked before, and keeps what it inherited.
+    TRY(ending_signals_watch(&live->signals, base, on_signal, live));
+    live->child_signal = evsignal_new(base, SIGCHLD, on_signal, live);
+    live->tick = event_new(base, -1, EV_PERSIST, on_tick, live);
+    if (!live->child_signal || !live->tick)
         return sonde_error_no_memory();
+    event_add(live->child_signal, NULL);
     const Pb__ProfilerSessionConfig *config = live->request->session_config;
     TRY(config->flight_recorder ? snapshot_files_init(&live->snapshots, live->path, config->name)
                                 : sonde_writer_create(live->path, &live->file));
@@ -249,8 +242,8 @@ static void sum_up(const struct live *live)
 // An observer still needs the loop.
 static void await_command(struct live *live)
 {
-    for (size_t i = 0; i < COUNT_OF(live->signals); i++)
-        event_destroy(TAKE(live->signals[i]));
+    ending_signals_deinit(&live->signals);
+    event_destroy(TAKE(live->child_signal));
     event_del(live->tick);
     if (!live->observer) {
         local_command_wait(live->command);
