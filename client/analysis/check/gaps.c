@@ -21,7 +21,7 @@ static const struct {
     { "hookdaemon", DATA_HEAP },
     { "memory-plugin", DATA_MEMORY },
     { "cpu-plugin", DATA_LOAD },
-    { "process-plugin", DATA_LOAD },
+    { "process-plugin", DATA_LOAD | DATA_MEMORY },
     { "diskio-plugin", DATA_LOAD },
     { "network-plugin", DATA_LOAD },
     { "*hidump*", DATA_FRAMES },

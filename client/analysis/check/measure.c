@@ -61,9 +61,12 @@ static const char counter_sql[] =
     "SELECT ts, itid, ipid, name, value * iif(:in_bytes AND (name GLOB 'mem.*' OR name GLOB 'sys.mem.*'), 1024, 1)"
     " AS value FROM counters WHERE " NAMED("name") " AND " IN_TIME " AND " OWNED;
 
+// Only targets have the counter. A rule that names a process, and so leaves out the idle task, may mean any other.
 static const char memory_sql[] =
-    "SELECT ts, ipid, name, value * 1024 AS value FROM counters WHERE name = 'mem.rss' AND " IN_TIME
-    " AND chosen_process(ipid)";
+    "WITH own AS (SELECT ts, ipid, value FROM counters WHERE name = 'mem.rss')"
+    " SELECT ts, ipid, 'mem.rss' AS name, value * 1024 AS value FROM (SELECT * FROM own UNION ALL"
+    "  SELECT ts, ipid, rss_kb FROM live_process WHERE NOT chosen_process(0) AND rss_kb"
+    "  AND ipid NOT IN (SELECT ipid FROM own WHERE ipid)) WHERE " IN_TIME " AND chosen_process(ipid)";
 
 // The device also sees a peak that lies between two samples.
 static const char heap_sql[] =
