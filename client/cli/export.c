@@ -19,6 +19,21 @@ static bool is_same_file(const char *one, const char *other)
     return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+// "" unless the name's ending leaves no doubt.
+static const char *format_of(const char *path)
+{
+    static const char *const endings[][2] = {
+        { ".csv", "csv" },     { ".db", "sqlite" },     { ".folded", "folded" },
+        { ".html", "html" },   { ".json", "chrome" },   { ".pftrace", "perfetto" },
+        { ".pprof", "pprof" }, { ".sqlite", "sqlite" }, { ".svg", "flamegraph" },
+    };
+    const char *ending = path ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+        if (strcmp(ending, endings[i][0]) == 0)
+            return endings[i][1];
+    return "";
+}
+
 static struct sonde_error *parse(int argc, char **argv, struct export_command_line *line)
 {
     static const struct option own[] = { { "format", required_argument, NULL, 'f' },
@@ -31,6 +46,7 @@ static struct sonde_error *parse(int argc, char **argv, struct export_command_li
         line->path = NULL;
     if (optind == argc)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "name the trace");
+    line->format = *line->format ? line->format : format_of(line->path);
     TRY(sonde_export_check(line->format, &line->parser.request));
     if (request_find_kind(sonde_export_kind, line->format)->is_binary && !line->path && isatty(STDOUT_FILENO))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is not text; name a file with -o", line->format);
@@ -55,7 +71,9 @@ static int run_export(int argc, char **argv)
 const struct command export_command = {
     .name = "export",
     .summary = "Write a trace in another tool's format",
-    .help = "usage: sonde export FILE... --format FORMAT [-o OUT] [OPTION...]\n\n"
+    .help = "usage: sonde export FILE... [--format FORMAT] [-o OUT] [OPTION...]\n\n"
+            "      --format FORMAT     needless if OUT ends in .csv, .db, .folded, .html, .json, .pftrace, .pprof,\n"
+            "                          .sqlite or .svg\n"
             "  -o, --output OUT        where to write (default: stdout)\n" REQUEST_HELP "\n" TRACE_FILES_HELP
             "\nFORMAT is one of:\n",
     .run = run_export,

@@ -60,6 +60,12 @@ def test_a_thread_that_left_its_cpu_unseen_does_not_run_on(tmp_path):
     assert (running["app"], running["hog"]) == (100, 900)
 
 
+def test_an_export_takes_its_format_from_the_name(trace, tmp_path):
+    sonde("export", trace, "-o", tmp_path / "out.json")
+    assert (tmp_path / "out.json").read_text() == sonde("export", trace, "--format=chrome").stdout
+    assert "choose a --format" in sonde("export", trace, "-o", tmp_path / "out.bin", status=2).stderr
+
+
 def test_sched_gives_cpus_threads_and_the_worst_wakeups(trace):
     sched = report("sched", trace)
     assert columns(sched["cpus"], "cpu", "running_ns", "busy_percent", "switches") == [(0, 2000, 100, 7),
