@@ -26,14 +26,14 @@ static int record_with(struct record_options *options, const struct config_file 
     if (status != EXIT_DONE)
         return status;
     if (options->detach)
-        return cli_fail(detach_recording(options));
+        return cli_fail(sources_blame(&options->sources, detach_recording(options)));
     AUTO_PB(Pb__CreateSessionRequest) request = NULL;
     struct live_observer *observer = NULL;
     if ((err = plan_request(&options->plan, command->launch.pid, &request)) ||
         (err = jsonl_format_start(format, options->remote.base, &observer)))
         return cli_fail(err);
     const char *path = record_output_path(options);
-    return add_symbols(path, live_record(&options->remote, request, path, command, observer));
+    return add_symbols(path, live_record(&options->remote, &options->sources, request, path, command, observer));
 }
 
 static int record(struct record_options *options, const struct config_file *file)

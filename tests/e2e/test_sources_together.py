@@ -129,3 +129,9 @@ def test_the_summary_counts_a_new_process_from_its_birth(tmp_path):
     [[last_ms]] = query(out, f"SELECT max(own_cpu_time) FROM live_process WHERE process_id = {pid}")
     [row] = report("summary", out, "--process", pid)["sampled_processes"]
     assert row["cpu_time_ns"] == last_ms * 10**6 > 0
+
+
+def test_a_source_that_cannot_start_names_its_flags(server, pki, tmp_path):
+    said = sonde("record", *server.device_flags(pki.operator), "--sched", "--syscalls", "-o", tmp_path / "trace",
+                 status=1).stderr
+    assert "ftrace-plugin: " in said and "this source is for --sched --syscalls" in said

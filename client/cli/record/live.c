@@ -282,8 +282,8 @@ static void settle_command(struct live *live, bool failed)
         log_error("%s", command->exit.text);
 }
 
-int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, const char *path,
-                struct local_command *command, struct live_observer *observer)
+int live_record(struct remote *remote, const struct sources *sources, const Pb__CreateSessionRequest *request,
+                const char *path, struct local_command *command, struct live_observer *observer)
 {
     SCOPED(live)
     live = { .remote = remote, .request = request, .path = path, .command = command, .observer = observer };
@@ -304,6 +304,7 @@ int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, 
     if (!live.error)
         live.error = TAKE(err);
     sonde_error_destroy(err);
+    live.error = sources_blame(sources, live.error);
     tell_problem(observer, live.error);
     if (observer)
         observer->has_written = written(&live);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/record/local_command.h"
+#include "client/cli/record/sources.h"
 #include "client/cli/remote.h"
 
 // For a command that looks on.
@@ -18,5 +19,5 @@ struct live_observer {
 };
 
 // Runs the remote's event base meanwhile, and gives the exit status. `observer` may be NULL.
-int live_record(struct remote *remote, const Pb__CreateSessionRequest *request, const char *path,
-                struct local_command *command, struct live_observer *observer);
+int live_record(struct remote *remote, const struct sources *sources, const Pb__CreateSessionRequest *request,
+                const char *path, struct local_command *command, struct live_observer *observer);

@@ -63,6 +63,8 @@ void sources_deinit(struct sources *sources)
         if (state && families[i]->deinit)
             families[i]->deinit(state);
         free(state);
+        buf_deinit(&sources->choices.items[i].flags);
+        vec_deinit(&sources->choices.items[i].plugins);
     }
     vec_deinit(&sources->choices);
     vec_deinit(&sources->options);
@@ -72,8 +74,16 @@ struct sonde_error *sources_take_option(struct sources *sources, int option, con
 {
     size_t family = (size_t)(option - FIRST_OPTION) / OPTIONS_PER_FAMILY;
     struct source_choice *choice = &sources->choices.items[family];
+    int number = (option - FIRST_OPTION) % OPTIONS_PER_FAMILY;
     choice->chosen = true;
-    return families[family]->take_option(choice->state, (option - FIRST_OPTION) % OPTIONS_PER_FAMILY, value);
+    const struct option *given = families[family]->options;
+    while (given->val != number)
+        given++;
+    char flag[64];
+    snprintf(flag, sizeof flag, " --%s", given->name);
+    if (!strstr(buf_string(&choice->flags), flag))
+        buf_append_string(&choice->flags, flag);
+    return families[family]->take_option(choice->state, number, value);
 }
 
 bool sources_any_chosen(const struct sources *sources)
@@ -87,10 +97,27 @@ bool sources_any_chosen(const struct sources *sources)
 struct sonde_error *sources_add_plugins(struct sources *sources, struct plan *plan)
 {
     plan->optional = !sources_any_chosen(sources) && !plan_plugin_count(plan);
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        if (plan->optional ? families[i]->by_default : sources->choices.items[i].chosen)
-            TRY(families[i]->add_plugins(sources->choices.items[i].state, plan));
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        struct source_choice *choice = &sources->choices.items[i];
+        size_t next = plan->added.count;
+        if (plan->optional ? families[i]->by_default : choice->chosen)
+            TRY(families[i]->add_plugins(choice->state, plan));
+        for (; choice->chosen && next < plan->added.count; next++)
+            if (!vec_push(&choice->plugins, plan->added.items[next]->name))
+                return sonde_error_no_memory();
+    }
     return NULL;
+}
+
+struct sonde_error *sources_blame(const struct sources *sources, struct sonde_error *err)
+{
+    VEC_EACH(choice, &sources->choices)
+        VEC_EACH(plugin, &choice->plugins) {
+            const char *found = err ? strstr(err->message, *plugin) : NULL;
+            if (found && found[strlen(*plugin)] == ':')
+                return sonde_error_hint(err, "this source is for%s", buf_string(&choice->flags));
+        }
+    return err;
 }
 
 void sources_print_help(void)

@@ -21,6 +21,8 @@ struct source_family {
 struct source_choice {
     void *state;
     bool chosen;
+    struct buf flags;          // Those that were given, as " --one --other".
+    VEC(const char *) plugins; // That they have added. The names are the plan's.
 };
 
 struct sources {
@@ -37,5 +39,8 @@ bool sources_any_chosen(const struct sources *sources);
 
 // The chosen ones or, if the plan would otherwise have no plugin, the default set.
 struct sonde_error *sources_add_plugins(struct sources *sources, struct plan *plan);
+
+// Adds to the error of a plugin which flags have asked for it, since users know those and not its name.
+struct sonde_error *sources_blame(const struct sources *sources, struct sonde_error *err);
 
 void sources_print_help(void);

@@ -141,7 +141,7 @@ static int record_once(struct live_view *view, const char *path)
     view->paused = view->observer.stopping = false;
     view->lost = 0;
     buf_clear(&view->message);
-    int status = live_record(&options->remote, request, path, &command, &view->observer);
+    int status = live_record(&options->remote, &options->sources, request, path, &command, &view->observer);
     log_and_drop(sonde_reader_finish(view->trace));
     buf_printf(&view->message, "The whole recording is in %s", path);
     return status;
