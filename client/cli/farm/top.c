@@ -107,12 +107,16 @@ static void start_rows(evutil_socket_t fd, short what, void *argument)
 {
     struct board *board = argument;
     VEC_EACH(row, &board->rows) {
-        if ((*row)->is_running || ((*row)->ended_at && clock_boottime() - (*row)->ended_at <= RETRY_PERIOD))
+        bool may_retry = board->updates && clock_boottime() - (*row)->ended_at > RETRY_PERIOD;
+        if ((*row)->is_running || ((*row)->ended_at && !may_retry))
             continue;
         if (!member_take_turn((*row)->member)) {
             timer_set(board->dial, DIAL_PERIOD);
             return;
         }
+        // A script that asks for so many tables wants figures in them, also of the last device to be dialled.
+        if (board->count && !board->updates)
+            timer_set(board->tick, board->interval + board->fleet.timeout);
         start_row(*row);
     }
 }
@@ -235,9 +239,7 @@ static struct sonde_error *watch(struct board *board)
         row->board = board;
         row->member = member;
     }
-    // A script that asks for so many tables wants figures in them.
-    timer_set(board->tick,
-              board->interval + (board->count ? board->fleet.timeout + board->rows.count * DIAL_PERIOD : PATIENCE));
+    timer_set(board->tick, board->interval + PATIENCE);
     start_rows(0, 0, board);
     event_base_dispatch(board->fleet.base);
     // A reader such as `head` has seen enough.
