@@ -179,7 +179,7 @@ def test_memory_rules_agree_with_the_reports(tmp_path):
 def test_a_memory_rule_may_name_a_child_of_the_target(tmp_path):
     trace = tmp_path / "trace"
     child = f"{sys.executable} -c 'import os, time; big = b\"x\" * (64 << 20); print(os.getpid()); time.sleep(0.5)'"
-    pid = int(sonde("record", "--stats", "--stats-interval=20ms", "-o", trace, "--", "sh", "-c", f"{child}; true").stdout)
+    pid = int(sonde("record", "--stats-interval=20ms", "-o", trace, "--", "sh", "-c", f"{child}; true").stdout)
     rows = check(f"memory < 1K in process {pid}\nmemory < 64M", trace, status=FAIL)["rules"]
     assert [row["verdict"] for row in rows] == ["fail", "pass"]
 
