@@ -245,19 +245,25 @@ static void fail_open_calls(struct fleet *fleet, bool broken)
 
 void fleet_wait(struct fleet *fleet)
 {
-    fail_open_calls(fleet, !run_loop(fleet, fleet->timeout));
+    fail_open_calls(fleet, fleet->is_broken || !run_loop(fleet, fleet->timeout));
+    fleet->is_broken = false;
+}
+
+void member_await_turn(struct member *member)
+{
+    struct fleet *fleet = member->fleet;
+    while (!fleet->is_broken && !member_take_turn(member) && fleet->open_calls)
+        fleet->is_broken = !run_loop(fleet, DIAL_PERIOD);
 }
 
 void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage *request,
                 const ProtobufCMessageDescriptor *response_type)
 {
-    bool broken = false;
     VEC_EACH(member, &fleet->members) {
-        while (!broken && !member_take_turn(member) && fleet->open_calls)
-            broken = !run_loop(fleet, DIAL_PERIOD);
+        member_await_turn(member);
         member_call(member, method, request, response_type);
     }
-    fail_open_calls(fleet, broken || !run_loop(fleet, fleet->timeout));
+    fleet_wait(fleet);
 }
 
 const char *failure_word(const struct sonde_error *err)

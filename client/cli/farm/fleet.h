@@ -57,6 +57,7 @@ struct fleet {
     struct event_base *base;
     size_t open_calls;
     uint64_t dialled_at;
+    bool is_broken; // Something has broken the loop while a member awaited its turn.
 };
 
 // Takes one of FLEET_OPTIONS, and exits if its value is wrong. False for any other option.
@@ -85,6 +86,9 @@ void fleet_deinit(struct fleet *fleet);
 
 // False if a call to it would dial too soon after the last. Run the loop for DIAL_PERIOD, and ask again.
 bool member_take_turn(struct member *member);
+
+// Runs the loop until then. member_call() and, after the last, fleet_wait() have to follow.
+void member_await_turn(struct member *member);
 
 // Begins a call that has a single response. A member has one such call at a time.
 void member_call(struct member *member, const char *method, const ProtobufCMessage *request,

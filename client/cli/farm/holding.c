@@ -69,6 +69,7 @@ static void survey(struct holding *holding)
     VEC_EACH(claim, &holding->claims) {
         if (claim->state == CLAIM_HOPELESS)
             continue;
+        member_await_turn(claim->member);
         claim->state = CLAIM_ASKED;
         member_call(claim->member, "GetLease", &request.base, &pb__get_lease_response__descriptor);
     }
