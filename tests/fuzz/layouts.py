@@ -87,13 +87,13 @@ def ring(scratch):
 
 
 def cfi(scratch):
-    """As stack.c reads them."""
+    """As stack.c reads them. The pc is at the start of ARM's code, and near the end of an FDE's."""
     def entry(body):
         return struct.pack("<I", len(body)) + body
 
     def tables(machine, code=b"", hdr=b"", eh_frame=b"", exidx=b"", extab=b""):
         stack = struct.pack("<8Q", *[0x8020, 0x1011] * 4)
-        return bytes([machine + 3 * (40 if eh_frame else 0)]) + b"\n%%\n".join([code, stack, hdr, eh_frame, exidx, extab])
+        return bytes([machine]) + b"\n%%\n".join([code, stack, hdr, eh_frame, exidx, extab])
 
     for machine, sp, link in (0, 7, 16), (1, 31, 30), (2, 13, 14):
         cie = entry(bytes([0, 0, 0, 0, 1, *b"zR\0", 1, 0x78, link, 1, 3, 0x0c, sp, 8, 0x80 | link, 1]))
@@ -103,7 +103,7 @@ def cfi(scratch):
                          0x0f, 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22])
         fde = entry(struct.pack("<IIIB", len(cie) + 4, 0x1000, 48, 0) + program)
         hdr = struct.pack("<4BIii", 1, 0xff, 3, 0x3b, 1, -0x2000, 0x1000 + len(cie))
-        yield f"eh_frame-{machine}", tables(machine, hdr=hdr, eh_frame=cie + fde)
+        yield f"eh_frame-{machine}", tables(machine + 3 * 40, hdr=hdr, eh_frame=cie + fde)
     exidx = struct.pack("<6I", -0x4000 & 0x7fffffff, 0x8001a8b0, -0x3ff8 & 0x7fffffff, 0xff4, -0x3ff0 & 0x7fffffff, 1)
     extab = struct.pack("<3I", 0x81019b40, 0x8480b0b0, 0)
     arm = struct.pack("<6I", 0xe92d4010, 0xe24dd008, 0xebfffffc, 0xe28dd008, 0xe8bd8010, 0xe12fff1e)
