@@ -90,6 +90,12 @@ def test_a_slow_frame_is_a_jank(linked, screen, trace):
     assert htrace.read(trace).accounts["hidump-plugin"].lost == 0
 
 
+def test_a_rate_that_is_read_after_the_exit_makes_no_second_process(root, linked, screen, trace):
+    sonde("record", "--fps", "--sched", "-o", trace, "--", "sh", "-c", f"{linked} marks 10; sleep 0.2", env=screen)
+    assert query(trace, "SELECT count(DISTINCT ipid) FROM (SELECT ipid FROM frames UNION SELECT ipid FROM hidump"
+                        " WHERE fps)") == [[1]]
+
+
 def test_why_explains_the_slowest_frame(root, linked, screen, trace):
     sonde("record", "--fps", "--sched", "-o", trace, "--", linked, "marks", 12, 8, env=screen)
     [slowest] = report("why", trace, "--frames", "--instances=1")["instances"]

@@ -26,7 +26,7 @@ static inline row_id program_thread_itid(struct trace *trace, const struct progr
     if (thread->pid <= 0 || thread->tid <= 0)
         return NO_ROW;
     row_id ipid = tasks_process_started(trace, thread->pid, thread->process_start);
-    row_id itid = tasks_thread(trace, thread->tid, thread->pid);
+    row_id itid = tasks_past_thread(trace, thread->tid, thread->pid);
     tasks_name_thread(trace, itid, thread->name);
     tasks_name_process(trace, ipid, thread->process_name);
     return itid;
