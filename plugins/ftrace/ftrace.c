@@ -190,6 +190,9 @@ static struct sonde_error *collect(struct ftrace *ftrace, uint64_t now, bool flu
 {
     struct output *output = &ftrace->drain.output;
     TRY(drain_until(&ftrace->drain, now));
+    // Any other recording names all the processes that it has seen, at its end.
+    if (plugin_is_in_flight_recorder(ftrace->host))
+        threads_sweep(&ftrace->drain.threads);
     if (flush)
         TRY(output_flush(output));
     uint64_t complete = output->events ? output->oldest : now;

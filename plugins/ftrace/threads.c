@@ -1,5 +1,7 @@
 #include "plugins/ftrace/threads.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -8,7 +10,8 @@
 #include "plugins/ftrace/encode.h"
 
 enum {
-    MOST_RECENT = 32768
+    MOST_RECENT = 32768,
+    BIRTHS_A_SWEEP = 512, // Or a quarter of what the table holds, if that is more.
 };
 
 static void set_deinit(struct thread_set *set)
@@ -116,6 +119,33 @@ struct thread *threads_follow(struct threads *threads, const struct plans *plans
     if (named && subject)
         set_name(named, field_bytes(&plan->comm, event));
     return !named || subject == tid ? named : find(threads, tid);
+}
+
+static bool has_exited(const struct threads *threads, int32_t tid)
+{
+    char path[16];
+    snprintf(path, sizeof path, "%d", tid);
+    return tid && faccessat(threads->proc_fd, path, F_OK, 0) < 0 && errno == ENOENT;
+}
+
+void threads_sweep(struct threads *threads)
+{
+    struct thread_set *set = &threads->recent;
+    size_t before = threads->count_after_sweep;
+    if (threads->proc_fd < 0 || set->threads.count < before + MAX(before / 4, (size_t)BIRTHS_A_SWEEP))
+        return;
+    for (size_t i = set->threads.count; i-- > 0;) {
+        struct thread *thread = &set->threads.items[i];
+        if (!thread->is_gone) {
+            thread->is_gone = has_exited(threads, thread->tid);
+            continue;
+        }
+        const struct thread *last = &set->threads.items[--set->threads.count];
+        *map_find(&set->by_tid, (uint32_t)last->tid) = i;
+        map_remove(&set->by_tid, (uint32_t)thread->tid);
+        *thread = *last;
+    }
+    threads->count_after_sweep = set->threads.count;
 }
 
 void threads_put_processes(const struct threads *threads, struct buf *out)

@@ -424,6 +424,29 @@ static void a_busy_thread_outlives_a_flood_of_others_in_bounded_memory(void **st
     assert_true(kernel.drain.threads.recent.threads.count + kernel.drain.threads.older.threads.count <= 65536);
 }
 
+static void sweeps_forget_the_threads_that_have_exited_and_no_other(void **state)
+{
+    boot_with_markers(state, 4096);
+    add_format("task/task_rename", 51, COMMON_FIELDS, FIELD("char newcomm[4]", 8, 4, 0));
+    fake_host_write_process(kernel.host, (struct fake_process){ .pid = 7, .comm = "app" });
+    struct threads *threads = &kernel.drain.threads;
+    threads->proc_fd = plugin_open_dir(&kernel.host->table, "/proc");
+    const struct plans *plans = &kernel.drain.plans;
+    put_event(1, "\63\0\0\0\7\0\0\0ui\0", 12);
+    end_page(0, 0, 0, 0);
+    drain_all(1);
+    for (int32_t tid = 100; tid < 20000; tid++) {
+        int32_t event[] = { 51, tid, 0 };
+        struct bytes bytes = { (const uint8_t *)event, sizeof event };
+        assert_int_equal(threads_follow(threads, plans, plans_find(plans, bytes), bytes)->tid, tid);
+        threads_sweep(threads);
+        assert_non_null(map_find(&threads->recent.by_tid, (uint32_t)tid));
+    }
+    assert_true(threads->recent.threads.count < 2000);
+    assert_int_equal(threads->recent.by_tid.count, threads->recent.threads.count);
+    assert_string_equal(threads->recent.threads.items[*map_find(&threads->recent.by_tid, 7)].comm, "ui");
+}
+
 #define kernel_test(function) cmocka_unit_test_setup_teardown(function, fake_host_setup, shut_down)
 
 int main(void)
@@ -439,6 +462,7 @@ int main(void)
         kernel_test(random_pages_give_only_records_that_decode),
         kernel_test(a_thread_born_on_one_cpu_has_its_name_and_process_on_another),
         kernel_test(a_busy_thread_outlives_a_flood_of_others_in_bounded_memory),
+        kernel_test(sweeps_forget_the_threads_that_have_exited_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
