@@ -8,6 +8,7 @@
 #include "plugins/agent/hub_internal.h"
 
 #define DEFAULT_RING (4 * MIB)
+#define PIECE_SIZE (64 * KIB)
 #define REVIEW_PERIOD (100 * NS_PER_MS)
 #define SHORTEST_PAUSE (250 * NS_PER_US)
 
@@ -119,12 +120,12 @@ static void adapt_pause(struct agent_hub *hub, size_t size, size_t ring_size)
 static struct sonde_error *copy_stream(struct agent_hub *hub, struct agent_process *process, struct hub_stream *stream)
 {
     struct buf *data = &stream->stream.data;
-    size_t before = data->size;
     stream->has_ended |= atomic_load(&stream->ring.header->is_abandoned) != 0;
     // Only stamps from the future can make a plugin leave this much.
-    if (before > 2 * (size_t)stream->ring.size || !shared_ring_read(&stream->ring, data))
+    if (data->size > 2 * (size_t)stream->ring.size || !shared_ring_look(&stream->ring))
         stream->stream.is_corrupt = true;
-    adapt_pause(hub, data->size - before, stream->ring.size);
+    adapt_pause(hub, stream->ring.head - stream->ring.tail, stream->ring.size);
+    shared_ring_read(&stream->ring, hub->options.in_pieces ? PIECE_SIZE : SIZE_MAX, data);
     uint32_t dropped = shared_ring_take_dropped(&stream->ring);
     if (dropped && !stream->stream.is_corrupt) {
         stream->stream.dropped += dropped;
@@ -132,6 +133,11 @@ static struct sonde_error *copy_stream(struct agent_hub *hub, struct agent_proce
         hub->host->loss(hub->host, dropped);
     }
     return data->failed ? sonde_error_no_memory() : NULL;
+}
+
+bool agent_stream_read_on(struct agent_stream *stream)
+{
+    return shared_ring_read(&hub_stream_of(stream)->ring, PIECE_SIZE, &stream->data);
 }
 
 static struct sonde_error *drain_process(struct agent_hub *hub, struct hub_process *owner, uint64_t horizon)

@@ -66,6 +66,7 @@ struct agent_hub_options {
     bool is_blocking;    // A full ring makes its thread wait, for up to a second without progress.
     const struct agent_hub_calls *calls;
     void *context;
+    bool in_pieces; // `drain` gets the start of each stream, and takes the rest with agent_stream_read_on().
 };
 
 struct agent_hub;
@@ -84,6 +85,10 @@ bool agent_hub_wait(struct agent_hub *const *hubs, size_t count, uint64_t deadli
 
 // Answers requests, copies every ring and calls the plugin; now and then it looks for new targets and for ends.
 struct sonde_error *agent_hub_drain(struct agent_hub *hub);
+
+// In `drain`: appends the next piece to `data`, which may end inside a record. False if there is none in this drain.
+// So the copy of a thread's ring stays small, however far behind the server is.
+bool agent_stream_read_on(struct agent_stream *stream);
 
 // Sends the programs back to sleep, drains for the last time and ends every process.
 struct sonde_error *agent_hub_finish(struct agent_hub *hub);

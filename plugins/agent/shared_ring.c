@@ -71,11 +71,19 @@ void shared_ring_deinit(struct shared_ring *ring)
     refund(ring);
 }
 
-bool shared_ring_read(struct shared_ring *ring, struct buf *out)
+bool shared_ring_look(struct shared_ring *ring)
 {
-    uint32_t size = atomic_load_explicit(&ring->header->head, memory_order_acquire) - ring->tail;
-    if (!size || size > ring->size)
-        return !size;
+    uint32_t head = atomic_load_explicit(&ring->header->head, memory_order_acquire);
+    bool is_sound = head - ring->tail <= ring->size;
+    ring->head = is_sound ? head : ring->tail;
+    return is_sound;
+}
+
+bool shared_ring_read(struct shared_ring *ring, size_t most, struct buf *out)
+{
+    uint32_t size = (uint32_t)MIN((size_t)(ring->head - ring->tail), most);
+    if (!size)
+        return false;
     const uint8_t *data = (const uint8_t *)ring->header + AGENT_HEADER_SIZE;
     uint32_t start = ring->tail & (ring->size - 1), first = MIN(size, ring->size - start);
     buf_append(out, data + start, first);

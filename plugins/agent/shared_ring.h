@@ -6,7 +6,7 @@
 
 struct shared_ring {
     struct agent_ring *header;
-    uint32_t size, tail, dropped;
+    uint32_t size, head, tail, dropped;
     uint32_t uid;
 };
 
@@ -15,8 +15,11 @@ struct shared_ring {
 int shared_ring_init(struct shared_ring *ring, uint32_t uid, size_t wanted, struct bytes config);
 void shared_ring_deinit(struct shared_ring *ring);
 
-// Appends what is new and frees its room. False if the program has damaged the ring.
-bool shared_ring_read(struct shared_ring *ring, struct buf *out);
+// Notes how far the program has written. False if it has damaged the ring.
+bool shared_ring_look(struct shared_ring *ring);
+
+// Appends up to `most` bytes of what the last look found, and frees their room. False if none were left.
+bool shared_ring_read(struct shared_ring *ring, size_t most, struct buf *out);
 
 // The events dropped since the last call.
 uint32_t shared_ring_take_dropped(struct shared_ring *ring);

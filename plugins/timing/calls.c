@@ -83,10 +83,9 @@ static ssize_t translate(struct translator *translator, struct translated_thread
 {
     struct call_thread *thread = (struct call_thread *)base;
     size_t at = 0;
-    while (at < records.size && !timing_writer_is_full(&translator->writer)) {
+    while (at + sizeof(struct call_record) <= records.size && !timing_writer_is_full(&translator->writer)) {
         const struct call_record *record = (const void *)(records.data + at);
-        if ((at += sizeof *record) > records.size)
-            return -1;
+        at += sizeof *record;
         unsigned kind = record->kind & ~CALL_FOLLOWS_LOSS;
         if (LIKELY(kind == CALL_LEAVE || (kind == CALL_ENTER && thread->files[record->module]))) {
             put_call(translator, thread, record);
@@ -94,8 +93,11 @@ static ssize_t translate(struct translator *translator, struct translated_thread
                 sizeof *record * put_plain_calls(translator, thread, record + 1, (records.size - at) / sizeof *record);
             continue;
         }
-        if (kind != CALL_MODULE || (at += sizeof(struct call_module)) > records.size)
+        if (kind != CALL_MODULE)
             return -1;
+        if (records.size - at < sizeof(struct call_module))
+            return (ssize_t)(at - sizeof *record);
+        at += sizeof(struct call_module);
         thread->files[record->module] = function_files_get(&((struct calls *)translator)->files, translator->host,
                                                            base->process, (const void *)(record + 1));
     }

@@ -105,14 +105,15 @@ static void put_event(struct sections *sections, struct section_thread *thread, 
 static ssize_t translate(struct translator *translator, struct translated_thread *thread, struct bytes records)
 {
     size_t at = 0;
-    while (at < records.size && !timing_writer_is_full(&translator->writer)) {
+    while (at + SECTION_END_SIZE <= records.size && !timing_writer_is_full(&translator->writer)) {
         const struct section_record *record = (const void *)(records.data + at);
-        if (records.size - at < SECTION_END_SIZE || !section_operands(record->type) ||
+        if (!section_operands(record->type) ||
             MAX(record->name_size, record->detail_size) > (record->type == SONDE_TRACE_END ? 0 : SONDE_TRACE_MAX_TEXT))
             return -1;
-        at += section_record_size(record->type, (size_t)record->name_size + record->detail_size);
-        if (at > records.size)
-            return -1;
+        size_t size = section_record_size(record->type, (size_t)record->name_size + record->detail_size);
+        if (size > records.size - at)
+            break;
+        at += size;
         put_event((struct sections *)translator, (struct section_thread *)thread, record);
     }
     return (ssize_t)at;

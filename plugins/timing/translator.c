@@ -48,6 +48,22 @@ static struct translated_thread *thread_of(struct translator *translator, struct
     return thread;
 }
 
+// Leaves the start of a record whose end is in the next piece.
+static struct sonde_error *translate_piece(struct translator *translator, struct translated_thread *thread,
+                                           struct agent_stream *stream)
+{
+    size_t at = 0;
+    for (ssize_t used = 1; used > 0 && at < stream->data.size; at += (size_t)MAX(used, 0)) {
+        if (timing_writer_is_full(&translator->writer))
+            TRY(timing_writer_flush(&translator->writer));
+        struct bytes rest = { stream->data.data + at, stream->data.size - at };
+        used = translator->kind->translate(translator, thread, rest);
+        stream->is_corrupt = used < 0;
+    }
+    buf_consume(&stream->data, at);
+    return NULL;
+}
+
 static struct sonde_error *translate_stream(struct translator *translator, struct agent_process *process,
                                             struct agent_stream *stream)
 {
@@ -56,14 +72,12 @@ static struct sonde_error *translate_stream(struct translator *translator, struc
         return sonde_error_no_memory();
     translator->has_records = true;
     timing_writer_select(&translator->writer, &thread->timing);
-    for (size_t at = 0; at < stream->data.size && !stream->is_corrupt;) {
-        if (timing_writer_is_full(&translator->writer))
-            TRY(timing_writer_flush(&translator->writer));
-        struct bytes rest = { stream->data.data + at, stream->data.size - at };
-        ssize_t used = translator->kind->translate(translator, thread, rest);
-        stream->is_corrupt = used <= 0;
-        at += (size_t)MAX(used, 0);
-    }
+    do
+        TRY(translate_piece(translator, thread, stream));
+    while (!stream->is_corrupt && agent_stream_read_on(stream));
+    if (stream->data.failed)
+        return sonde_error_no_memory();
+    stream->is_corrupt |= stream->data.size > 0;
     translator->has_events |= thread->timing.events > 0;
     buf_clear(&stream->data);
     timing_writer_select(&translator->writer, NULL);
@@ -116,6 +130,7 @@ struct sonde_error *translator_init(struct translator *translator, const struct 
         .config = config,
         .ring_size = MIN(thread_buffer_kb, MIB) * KIB,
         .is_blocking = true,
+        .in_pieces = true,
         .calls = &hub_calls,
         .context = translator,
     };

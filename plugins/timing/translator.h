@@ -20,7 +20,8 @@ struct translator_kind {
     size_t thread_size;
     uint32_t judges; // As for triggers_init().
 
-    // Encodes whole records until the writer is full. Gives the bytes that it has used, or -1 if they make no sense.
+    // Encodes whole records until the writer is full or one is cut off. Gives the bytes that it has used, or -1 if
+    // they make no sense.
     ssize_t (*translate)(struct translator *translator, struct translated_thread *thread, struct bytes records);
 };
 
