@@ -16,6 +16,7 @@ from harness.timing import TRACE_FLAGS, build
 
 RING = 256 * 1024
 WRAPS = 1000
+ROUND_SECONDS = 20
 SOURCES = ("sections-plugin", "ftrace-plugin")
 
 
@@ -42,35 +43,44 @@ def take_snapshot(device):
     return path, {name: before[name] * size / RING for name, size in rows if name in SOURCES}
 
 
+def stay_armed(server, seconds, sizes):
+    """Gives the bytes that it has written meanwhile, the changes in its state folder, and its CPU time."""
+    state, written, cpu = state_of(server.state), written_bytes(server), cpu_seconds(server.pid)
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        sizes.append(server.proc_status("VmRSS"))
+        time.sleep(0.05)
+    changed = set(state.items()) ^ set(state_of(server.state).items())
+    return written_bytes(server) - written, len(changed), cpu_seconds(server.pid) - cpu
+
+
 def measure(server, target):
     device = Device(server)
     device.run("record", "--detach", "--name", "box", "--pid", target.pid, "--sections", "--sched",
-               "--ring", f"{RING}B", "--trigger", "duration stroke < 10s", "--after", "0")
-    # A first snapshot tells the pace, and so how long a thousand wraps will take.
+               "--ring", f"{RING}B", "--trigger", "duration stroke < 10s", "--after", "0", "--max-snapshots", "1000")
     time.sleep(3)
     _, first = take_snapshot(device)
-    time.sleep(1)
-    seconds = 1.3 * 3 * WRAPS / min(first.values())
-    state, written, cpu, sizes = state_of(server.state), written_bytes(server), cpu_seconds(server.pid), []
-    for _ in range(100):
-        sizes.append(server.proc_status("VmRSS"))
-        time.sleep(seconds / 100)
-    written, cpu = written_bytes(server) - written, cpu_seconds(server.pid) - cpu
-    changed = set(state.items()) ^ set(state_of(server.state).items())
+    # Only a snapshot tells how far the rings have got, so one ends each round.
+    last, rounds, sizes = first, [], []
+    while min(last[name] - first[name] for name in SOURCES) < WRAPS:
+        time.sleep(1)
+        rounds.append(stay_armed(server, ROUND_SECONDS, sizes))
+        _, last = take_snapshot(device)
+    written, changes, cpu = map(sum, zip(*rounds))
     began = time.monotonic()
     device.run("snapshot", "box")
     saving = time.monotonic() - began
-    path, last = take_snapshot(device)
+    path, _ = take_snapshot(device)
     assert query(path, "SELECT count(dur) > 0 FROM slices WHERE name = 'stroke'") == [[1]]
-    assert json.loads(device.run("sessions", "--format", "json").stdout)[0]["files"] == 3
+    assert json.loads(device.run("sessions", "--format", "json").stdout)[0]["files"] == len(rounds) + 3
 
     for name in SOURCES:
         report(f"wraps of the ring: {name}", last[name] - first[name], at_least=WRAPS)
     report("sonded's resident memory at the start", sizes[0] / 1024, "MiB")
     report("the most that it grew", (max(sizes) - sizes[0]) / 1024, "MiB", at_most=1)
     report("written to the disk while armed", written, "B", at_most=0)
-    report("changes in the state folder while armed", len(changed), at_most=0)
-    report("sonded's CPU time while armed", 100 * cpu / seconds, "%")
+    report("changes in the state folder while armed", changes, at_most=0)
+    report("sonded's CPU time while armed", 100 * cpu / (len(rounds) * ROUND_SECONDS), "%")
     report("`sonde snapshot` with --after 0", saving * 1e3, "ms")
 
 
