@@ -36,6 +36,11 @@ struct open_slice {
     uint64_t next_event; // The number of its thread's.
 };
 
+struct early_end {
+    uint64_t name_hash, cookie, time;
+    int32_t pid;
+};
+
 // One batch.
 struct reading {
     struct timing_judge *judge;
@@ -54,6 +59,7 @@ void timing_judge_deinit(struct timing_judge *judge)
     map_deinit(&judge->name_of_frame);
     map_deinit(&judge->thread_of_id);
     vec_deinit(&judge->open);
+    vec_deinit(&judge->early);
     map_deinit(&judge->last_marks);
 }
 
@@ -149,15 +155,36 @@ static void end_slice(struct reading *reading, const struct open_slice *slice)
     forget_slice(reading, slice);
 }
 
+static void begin_span(struct reading *reading, const struct judged_name *name, uint64_t cookie)
+{
+    struct timing_judge *judge = reading->judge;
+    for (size_t i = 0; i < judge->early.count; i++) {
+        struct early_end end = judge->early.items[i];
+        if (end.cookie != cookie || end.name_hash != name->hash || end.pid != reading->task.pid ||
+            end.time < reading->time)
+            continue;
+        vec_remove(&judge->early, i);
+        triggers_judge_time(&judge->triggers, triggers_narrow(&judge->triggers, name->durations, &reading->task),
+                            name->text, &reading->task, reading->time, end.time, false);
+        return;
+    }
+    if (reading->time > judge->forgotten_end)
+        begin_slice(reading, name, true, cookie);
+}
+
 static void end_span(struct reading *reading, const struct judged_name *name, uint64_t cookie)
 {
-    VEC_EACH(slice, &reading->judge->open) {
+    struct timing_judge *judge = reading->judge;
+    VEC_EACH(slice, &judge->open) {
         if (slice->is_async && slice->cookie == cookie && slice->name.hash == name->hash &&
-            slice->thread.pid == reading->task.pid) {
+            slice->thread.pid == reading->task.pid && slice->begin <= reading->time) {
             end_slice(reading, slice);
             return;
         }
     }
+    struct early_end end = { name->hash, cookie, reading->time, reading->task.pid };
+    if (name->durations && (judge->early.count == MOST_OPEN || !vec_push(&judge->early, end)))
+        judge->forgotten_end = MAX(judge->forgotten_end, end.time);
 }
 
 static void mark_frame(struct reading *reading, const struct judged_name *name)
@@ -200,7 +227,7 @@ static void read_other(struct reading *reading, struct pb_reader *events)
     if (!name)
         return;
     if (type == TYPE(ASYNC_BEGIN))
-        begin_slice(reading, name, true, operands[2]);
+        begin_span(reading, name, operands[2]);
     else if (type == TYPE(ASYNC_END))
         end_span(reading, name, operands[2]);
     else if (type == TYPE(FRAME))
@@ -309,6 +336,11 @@ static bool is_overdue(struct triggers *triggers, const struct open_slice *slice
 
 void timing_judge_review(struct timing_judge *judge, uint64_t now)
 {
+    size_t kept = 0;
+    VEC_EACH(end, &judge->early)
+        if (end->time >= now)
+            judge->early.items[kept++] = *end;
+    judge->early.count = kept;
     for (size_t i = judge->open.count; i-- > 0;) {
         struct open_slice *slice = &judge->open.items[i];
         if (now <= slice->begin)

@@ -13,6 +13,8 @@ struct timing_judge {
     struct map name_of_string, name_of_frame, thread_of_id;
 
     VEC(struct open_slice) open; // Those that a rule is about, oldest first.
+    VEC(struct early_end) early; // Threads are read in turn, so a span's end may come before its beginning does.
+    uint64_t forgotten_end;      // The latest one that found no room there.
     struct map last_marks;       // Of each process and series of frames.
     bool has_gap;                // The writer sets it: events are missing somewhere in the next record.
 };
