@@ -148,9 +148,8 @@ const struct command pull_command = {
     .help = "usage: sonde pull [DEVICE] NAME... [-o FILE|FOLDER]\n"
             "\n"
             "Writes NAME.htrace, or for a split recording the folder NAME, and prints that path. Snapshots go into\n"
-            "such a folder too, and each one's path is printed. Each file is checked against its hash. A download that "
-            "was\n"
-            "interrupted goes on where it stopped.\n"
+            "such a folder too, and each one's path is printed. Each file is checked against its hash. A download\n"
+            "that was interrupted goes on where it stopped.\n"
             "\n" REMOTE_HELP,
     .run = run,
 };

@@ -55,6 +55,11 @@ static const Pb__SessionInfo *session_of(const Pb__ListSessionsResponse *live, c
     return NULL;
 }
 
+static const char *flight_state(const Pb__SessionInfo *session)
+{
+    return session->spent ? "spent" : "armed";
+}
+
 static void put_recording(struct sheet *sheet, const Pb__RecordingInfo *recording, const Pb__SessionInfo *session)
 {
     static const char *const states[] = { "recording", "finished", "ended early", "interrupted" };
@@ -63,7 +68,7 @@ static void put_recording(struct sheet *sheet, const Pb__RecordingInfo *recordin
         size += recording->files[i]->size;
     sheet_string(sheet, recording->name);
     session ? sheet_int(sheet, session->id) : sheet_null(sheet);
-    sheet_string(sheet, session && session->flight_recorder           ? "armed"
+    sheet_string(sheet, session && session->flight_recorder           ? flight_state(session)
                         : (size_t)recording->state < COUNT_OF(states) ? states[recording->state]
                                                                       : "unknown");
     sheet_string(sheet, recording->owner);
@@ -82,7 +87,7 @@ static void put_session(struct sheet *sheet, const Pb__SessionInfo *session)
     sheet_string(sheet, session->name);
     sheet_int(sheet, session->id);
     bool is_armed = session->flight_recorder && session->state == PB__SESSION_INFO__STATE__RUNNING;
-    sheet_string(sheet, is_armed                                    ? "armed"
+    sheet_string(sheet, is_armed                                    ? flight_state(session)
                         : (size_t)session->state < COUNT_OF(states) ? states[session->state]
                                                                     : "unknown");
     sheet_string(sheet, session->owner);

@@ -93,9 +93,11 @@ static void host_trigger_since(const struct sonde_host *host, const char *reason
     struct source *source = source_of(host);
     HOLD(&source->lock);
     write_journal_locked(source, PB__JOURNAL_ENTRY__KIND__TRIGGER, reason ? reason : "");
-    snprintf(source->last_trigger.reason, sizeof source->last_trigger.reason, "%s", reason ? reason : "");
-    source->last_trigger.since = since;
-    source->triggers++;
+    struct source_trigger *trigger = &source->trigger;
+    if (!source->has_trigger)
+        snprintf(trigger->reason, sizeof trigger->reason, "%s", reason ? reason : "");
+    trigger->since = source->has_trigger ? MIN(trigger->since, since) : since;
+    source->has_trigger = true;
     source_tell_loop_locked(source);
 }
 

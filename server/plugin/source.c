@@ -324,14 +324,17 @@ struct source_report source_report(struct source *source)
         .target_failed = source->target_failed,
         .has_data = source->has_data,
         .is_flushing = source->flushes_done != source->flushes_requested,
-        .triggers = source->triggers,
     };
 }
 
-struct source_trigger source_last_trigger(struct source *source)
+bool source_take_trigger(struct source *source, struct source_trigger *ret)
 {
     HOLD(&source->lock);
-    return source->last_trigger;
+    if (!source->has_trigger)
+        return false;
+    source->has_trigger = false;
+    *ret = source->trigger;
+    return true;
 }
 
 const struct source_requests *source_requests(const struct source *source)

@@ -57,7 +57,6 @@ struct source_report {
     bool target_failed;              // The error is about the session's target, and no fault of the plugin.
     bool has_data;
     bool is_flushing; // It has not yet done what source_flush() has asked for.
-    uint64_t triggers;
 };
 
 struct source_report source_report(struct source *source);
@@ -67,7 +66,8 @@ struct source_trigger {
     uint64_t since;
 };
 
-struct source_trigger source_last_trigger(struct source *source);
+// False if none has come since the last call. Several give the first one's reason, and the earliest `since`.
+bool source_take_trigger(struct source *source, struct source_trigger *ret);
 
 // What the plugin has asked for in prepare and start. Valid once it has been seen running, as long as the instance.
 struct source_requests {

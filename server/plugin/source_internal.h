@@ -40,8 +40,8 @@ struct source {
     struct sonde_error *reason; // From the last fail().
     struct sonde_error *error;
     struct source_requests requests;
-    uint64_t triggers;
-    struct source_trigger last_trigger;
+    bool has_trigger;
+    struct source_trigger trigger;
     bool started, target_failed, has_data, sets_watermark, warned_of_size;
 };
 

@@ -22,6 +22,7 @@ static void put_session(const struct session *session, struct buf *out)
                                  : PB__SESSION_INFO__STATE__CREATED;
     info.offline = session_is_offline(session);
     info.flight_recorder = session->flight != NULL;
+    info.spent = session->spent;
     info.snapshots = session->flight ? flight_report(session->flight).saved : 0;
     info.sources = header->sources;
     info.n_sources = header->n_sources;

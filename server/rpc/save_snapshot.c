@@ -22,6 +22,12 @@ static bool is_saved(const struct saving *saving)
     return flight_report(saving->watcher.session->flight).saved >= saving->number;
 }
 
+static struct sonde_error *refuse_spent(const struct session *session)
+{
+    return sonde_error_create(SONDE_FAILED_PRECONDITION, "session %u is no longer armed: %s", session->id,
+                              recorder_report(session->recorder).error->message);
+}
+
 static void answer(struct session_watcher *watcher)
 {
     struct saving *saving = CONTAINER_OF(watcher, struct saving, watcher);
@@ -29,6 +35,8 @@ static void answer(struct session_watcher *watcher)
     response.number = saving->number;
     if (is_saved(saving))
         call_reply(saving->call, &response.base);
+    else if (watcher->session->spent && watcher->session->recorder)
+        call_fail(saving->call, refuse_spent(watcher->session));
     else
         call_fail(saving->call, sonde_error_create(SONDE_ABORTED, "the session has ended without that snapshot: %s",
                                                    watcher->session->stop_reason));
@@ -37,7 +45,8 @@ static void answer(struct session_watcher *watcher)
 
 static void on_changed(struct session_watcher *watcher)
 {
-    if (is_saved(CONTAINER_OF(watcher, struct saving, watcher)) || session_has_stopped(watcher->session))
+    const struct session *session = watcher->session;
+    if (is_saved(CONTAINER_OF(watcher, struct saving, watcher)) || session->spent || session_has_stopped(session))
         answer(watcher);
 }
 
@@ -53,6 +62,8 @@ struct sonde_error *save_snapshot(struct call *call, const void *argument)
     if (session->goal != SESSION_TO_RUN)
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "session %u has ended: %s", session->id,
                                   session->stop_reason);
+    if (session->spent)
+        return refuse_spent(session);
     struct saving *saving = malloc(sizeof *saving);
     if (!saving)
         return sonde_error_no_memory();

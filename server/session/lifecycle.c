@@ -83,7 +83,6 @@ static struct sonde_error *create_instance(struct session *session, struct sessi
         .outlets = { slot->outbox, session->journal, &session->state_bell },
     };
     sonde_error_destroy(TAKE(slot->error));
-    slot->triggers_seen = 0;
     slot->resting = false;
     return source_create(&options, &slot->instance);
 }
@@ -317,12 +316,12 @@ static size_t tend_instances(struct session *session)
             slot->announced_data = true;
             session_log_event(session, slot, PB__PROFILER_PLUGIN_STATE__EVENT__DATA_READY);
         }
-        triggered |= report.triggers != slot->triggers_seen;
-        if (session->flight && report.triggers != slot->triggers_seen) {
-            struct source_trigger trigger = source_last_trigger(slot->instance);
-            flight_fire(session->flight, trigger.reason, trigger.since);
+        struct source_trigger trigger;
+        if (source_take_trigger(slot->instance, &trigger)) {
+            triggered = true;
+            if (session->flight && session->in_run)
+                flight_fire(session->flight, trigger.reason, trigger.since);
         }
-        slot->triggers_seen = report.triggers;
         if (report.phase == SOURCE_ENDED)
             end_slot(session, slot, report.error ? sonde_error_copy(report.error) : NULL);
         else if (session->overdue)
@@ -353,7 +352,7 @@ static void end_pause(struct session *session)
     note(session, "session", "resumed");
     set_deadline(session, 0);
     VEC_EACH(slot, &session->slots) {
-        if (!slot->resting)
+        if (!slot->resting || session->spent)
             continue;
         outbox_forget_ids(slot->outbox);
         struct sonde_error *err = create_instance(session, slot);
@@ -374,7 +373,7 @@ static enum session_state while_running(struct session *session)
     if (session->exit_watch && exit_watch_has_fired(session->exit_watch))
         session_stop(session, "its processes exited", false);
     // A command goes on even so: it comes first.
-    if (!left && !session->command && !session->paused)
+    if (!left && !session->command && !session->paused && !session->spent)
         session_stop(session, "no source was left", false);
     if (session->goal == SESSION_TO_STOP)
         return begin_stop(session);

@@ -3,11 +3,17 @@
 #include <stdio.h>
 
 #include "proto/message.h"
+#include "server/buffer/journal.h"
 
 struct sonde_error *offline_prepare(struct session *session)
 {
     if ((!session_is_offline(session) && !session->flight) || session->recorder)
         return NULL;
+    // A start that has failed may have ended these.
+    if (session->flight)
+        flight_begin(session->flight);
+    if (session->snapshots)
+        outbox_reopen(session->snapshots);
     struct recorder_options options = {
         .store = session_is_offline(session) ? session->table->store : NULL,
         .flight = session->flight,
@@ -54,11 +60,28 @@ struct sonde_error *offline_start(struct session *session)
     return NULL;
 }
 
+// A program that is watched for days must not pay with its life for the last snapshot.
+static void let_command_run_on(struct session *session, const char *reason)
+{
+    char text[320];
+    snprintf(text, sizeof text, "no longer armed, because %s; the command runs on", reason);
+    journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__NOTE, "session", text, NULL);
+    session->spent = true;
+    VEC_EACH(slot, &session->slots)
+        if (slot->instance)
+            source_stop(slot->instance);
+}
+
 void offline_tend(struct session *session)
 {
     const struct sonde_error *halt = session->recorder ? recorder_report(session->recorder).error : NULL;
-    if (halt)
-        session_stop(session, halt->message, halt->code != SONDE_OUT_OF_RANGE);
+    if (!halt || session->spent)
+        return;
+    bool is_at_limit = halt->code == SONDE_OUT_OF_RANGE;
+    if (is_at_limit && session->flight && session_has_command(session))
+        let_command_run_on(session, halt->message);
+    else
+        session_stop(session, halt->message, !is_at_limit);
 }
 
 bool offline_close(struct session *session, bool wait)

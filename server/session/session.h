@@ -44,8 +44,7 @@ struct session_slot {
     struct source *instance;
     struct buf effective_config;
     struct sonde_error *error; // Why its last instance failed.
-    uint64_t triggers_seen;
-    bool skipped; // It was optional and could not start.
+    bool skipped;              // It was optional and could not start.
     bool announced_data;
     bool resting; // Its instance has ended for a pause.
 };
@@ -82,6 +81,7 @@ struct session {
     bool overdue;         // The present state has taken too long.
     bool in_run;          // It has been running since it was last idle.
     bool detached;        // Its keep-alive ends once it runs.
+    bool spent;           // A flight recorder that takes no more snapshots, and only waits for its command.
     bool pause_wanted;
     bool paused; // Its instances have been told to stop, and the run goes on.
     uint32_t runs;
@@ -137,6 +137,13 @@ static inline bool session_has_stopped(const struct session *session)
 static inline bool session_is_offline(const struct session *session)
 {
     return session->config->session_mode == PB__PROFILER_SESSION_CONFIG__MODE__OFFLINE;
+}
+
+// Launched by the server, or held by the client.
+static inline bool session_has_command(const struct session *session)
+{
+    const Pb__SessionTarget *target = session->request->target;
+    return target && (target->launch || target->held_pid);
 }
 
 // lifecycle.c: the callback of `step`.

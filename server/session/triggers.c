@@ -47,8 +47,7 @@ struct sonde_error *triggers_check_config(const Pb__ProfilerSessionConfig *sessi
 
 static bool is_about_the_command(const struct session *session, const struct rule *rule)
 {
-    const Pb__SessionTarget *target = session->request->target;
-    return rule->subject == RULE_NO_CRASH && !rule->process && target && (target->launch || target->held_pid);
+    return rule->subject == RULE_NO_CRASH && !rule->process && session_has_command(session);
 }
 
 struct sonde_error *triggers_check_judges(const struct session *session)
@@ -77,7 +76,7 @@ void triggers_see_exit(struct session *session, const Pb__JournalEntry *exit)
 {
     journal_add(session->journal, PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED, "", exit->text, exit);
     const Pb__FlightRecorderConfig *config = session->config->flight_recorder;
-    for (size_t i = 0; config && rule_is_crash(exit->signal) && i < config->n_triggers; i++) {
+    for (size_t i = 0; config && !session->spent && rule_is_crash(exit->signal) && i < config->n_triggers; i++) {
         SCOPED(rule) rule = { 0 };
         AUTO(sonde_error) err = rule_parse_trigger(config->triggers[i], &rule);
         if (err || !is_about_the_command(session, &rule))

@@ -50,7 +50,6 @@ struct sonde_error *flight_create(const Pb__FlightRecorderConfig *config, struct
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .told = PTHREAD_COND_INITIALIZER,
         .number = 1,
-        .patience = UINT64_MAX,
     };
     *ret = flight;
     return NULL;
@@ -59,6 +58,13 @@ struct sonde_error *flight_create(const Pb__FlightRecorderConfig *config, struct
 void flight_destroy(struct flight *flight)
 {
     free(flight);
+}
+
+void flight_begin(struct flight *flight)
+{
+    HOLD(&flight->lock);
+    flight->has_ended = false;
+    flight->patience = UINT64_MAX;
 }
 
 uint32_t flight_fire(struct flight *flight, const char *reason, uint64_t since)

@@ -14,6 +14,9 @@ void flight_destroy(struct flight *flight);
 
 // The loop's thread.
 
+// Before each recorder's thread is started.
+void flight_begin(struct flight *flight);
+
 // What has happened began at `since`. Gives the number of the snapshot that will show it: while one is being taken,
 // that one's.
 uint32_t flight_fire(struct flight *flight, const char *reason, uint64_t since);

@@ -70,6 +70,22 @@ static bool is_unfinished(const struct recovery *recovery, const char *name, con
     return !err && !trace_is_finished(fd);
 }
 
+// Only a flight recorder runs without a file. Its owner must learn that it has stopped watching.
+static struct sonde_error *settle_empty(const struct recovery *recovery, const char *name,
+                                        const Pb__RecordingInfo *known)
+{
+    if (!known || known->state != PB__RECORDING_INFO__STATE__RECORDING) {
+        // There is nothing to fetch. Only an empty folder goes.
+        unlinkat(recovery->recordings_fd, name, AT_REMOVEDIR);
+        return catalog_remove(recovery->catalog, name);
+    }
+    Pb__RecordingInfo info = *known;
+    info.state = PB__RECORDING_INFO__STATE__INTERRUPTED;
+    info.reason = "the server or the device went down; nothing had been saved";
+    log_warning("the recording %s was interrupted: %s", name, info.reason);
+    return catalog_put(recovery->catalog, &info);
+}
+
 static struct sonde_error *visit_folder(void *context, const char *name)
 {
     struct recovery *recovery = context;
@@ -79,14 +95,11 @@ static struct sonde_error *visit_folder(void *context, const char *name)
         (not_ours = folder_list(recovery->recordings_fd, name, &files)))
         return error_is_shortage(not_ours) ? TAKE(not_ours) : NULL;
     folder_remove_leftovers(recovery->recordings_fd, name);
-    if (!files.count) {
-        // It was created and never started. Only an empty folder goes.
-        unlinkat(recovery->recordings_fd, name, AT_REMOVEDIR);
-        return catalog_remove(recovery->catalog, name);
-    }
     AUTO_PB(Pb__ListRecordingsResponse) rows = NULL;
     TRY(catalog_list(recovery->catalog, name, NULL, &rows));
     const Pb__RecordingInfo *known = rows->n_recordings ? rows->recordings[0] : NULL;
+    if (!files.count)
+        return settle_empty(recovery, name, known);
     if (!known || known->state == PB__RECORDING_INFO__STATE__RECORDING ||
         is_unfinished(recovery, name, &files.items[files.count - 1])) {
         TRY(enter(recovery, name, known, &files));

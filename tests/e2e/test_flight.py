@@ -1,15 +1,16 @@
 """The flight recorder: triggers, snapshots, and the commands that know them."""
 import contextlib
+import os
 import signal
 import subprocess
 
 import pytest
 
-from harness import Proxy, htrace, numbered, sonde, start_sonde, wait_until
+from harness import Proxy, htrace, numbered, refused, sonde, start_sonde, wait_until
 from harness.analysis import query, report, warnings
 from harness.detached import Device
 from harness.programs import Process
-from harness.session import config_text
+from harness.session import Session, config_text, plugin
 from harness.timing import TRACE_FLAGS, build
 
 WORKLOAD = "tests/workloads/faults_on_demand.c"
@@ -24,6 +25,11 @@ def program(tmp_path_factory):
 @pytest.fixture
 def device(server):
     return Device(server)
+
+
+@pytest.fixture
+def launcher(start_server):
+    return start_server("--allow-launch", os.geteuid())
 
 
 def meta(path, name):
@@ -91,6 +97,67 @@ def test_a_section_that_never_ends_fires_once(tmp_path, program):
         tell(process, "sleep 150", "end 0")
     assert snapshots(tmp_path) == [snapshot] and "wait has not ended after" in meta(snapshot, "trigger")
     assert query(snapshot, "SELECT name, dur FROM slices") == [["wait", None]]
+
+
+def test_a_span_that_an_older_thread_ends_is_not_taken_for_stuck(tmp_path, program):
+    """The main thread's ring is read first, so most of its ends come before their beginnings."""
+    script = "queue 0 " + "".join(f"ask {cookie} answer {cookie} " for cookie in range(20)) + "sleep 2300"
+    said = sonde("record", "--sections", "--trigger", "duration request < 2s", "-o", tmp_path, "--", program,
+                 input=script).stderr
+    assert "has not ended" not in said and "has matched the trigger" not in said
+
+
+def test_of_two_rules_that_break_at_once_the_first_names_the_snapshot(tmp_path, program):
+    sonde("record", "--sections", "--trigger", '"One": counter queue < 1', "--trigger", '"Two": counter queue < 2',
+          *TO_THE_END, "-o", tmp_path, "--", program, input="queue 5")
+    (snapshot,) = snapshots(tmp_path)
+    assert meta(snapshot, "trigger").startswith("One")
+
+
+def test_a_local_command_outlives_the_last_snapshot(tmp_path, program):
+    with armed(tmp_path, program, "--sections", "--trigger", "counter queue < 10", "--after", "0", "--max-snapshots",
+               "1") as process:
+        tell(process, "queue 11")
+        assert any("limit of 1 snapshot; the command runs on" in line for line in process.stderr)
+        tell(process, "sleep 150", "queue 1", "queue 12", "work 300000")
+    assert len(snapshots(tmp_path)) == 1
+
+
+def test_a_launched_command_outlives_the_last_snapshot_until_it_is_stopped(launcher):
+    device = Device(launcher)
+    device.record_numbers("box", "--ring", "64K", "--after", "0", "--max-snapshots", "1", "--", "sleep", "600")
+    device.run("snapshot", "box")
+    device.wait_for("box", lambda row: row["state"] == "spent")
+    assert "no longer armed: it reached its limit" in device.run("snapshot", "box", status=1).stderr
+    device.run("stop", "box")
+    row = device.listing()["box"]
+    assert (row["state"], row["files"]) == ("finished", 1)
+
+
+def test_a_recorder_whose_first_start_has_failed_is_armed_by_the_second(launcher, tmp_path):
+    command = tmp_path / "late"
+    command.touch(0o755)
+    session = Session(launcher.connect(), plugin(numbered.NAME), pages=16, flight_recorder={"after_ms": 0},
+                      target={"launch": {"argv": [bytes(command)]}})
+    command.unlink()
+    with refused("NOT_FOUND", "late"):
+        session.start()
+    command.write_text("#!/bin/sh\nexec sleep 600\n")
+    command.chmod(0o755)
+    session.start()
+    assert session.call("SaveSnapshot").number == 1
+
+
+def test_only_its_owner_and_admins_fire_a_recorder_and_pull_its_snapshots(server, pki, tmp_path):
+    stranger = pki.issue_client("other")
+    owner, other, admin = (Device(server, server.device_flags(certs)) for certs in (pki.operator, stranger, pki.admin))
+    owner.record_numbers("box", "--ring", "64K", "--after", "0")
+    admin.run("snapshot", "box")
+    for certs, text in ((stranger, "another client's"), (pki.viewer, "has the role viewer")):
+        with refused("PERMISSION_DENIED", text):
+            server.connect(certs).call("SaveSnapshot", session_id=owner.listing()["box"]["id"])
+    assert "another client's" in other.run("pull", "box", status=1, cwd=tmp_path).stderr
+    assert owner.run("pull", "box", cwd=tmp_path).stdout == "box/box.snapshot-1.htrace\n"
 
 
 def test_a_counter_fires_at_each_crossing_and_earlier_snapshots_stay(tmp_path, program):
@@ -174,8 +241,10 @@ def test_snapshots_survive_the_server_and_keep_to_the_quota(start_server):
     device = Device(start_server(config='limits { state_quota: "1M" }'))
     device.record_numbers("first", "--ring", "64K", "--after", "0")
     device.run("snapshot", "first")
+    device.record_numbers("unfired", "--ring", "64K")
     device.server.kill()
     device.server.start()
+    assert device.listing()["unfired"]["state"] == "interrupted"
     row = device.listing()["first"]
     assert (row["state"], row["files"]) == ("interrupted", 1) and "snapshots are whole" in row["reason"]
 

@@ -45,6 +45,12 @@ static void *quit_in_section(void *unused)
     return unused;
 }
 
+static void *ask(void *cookie)
+{
+    SONDE_ASYNC_BEGIN("request", (long)cookie);
+    return NULL;
+}
+
 static void in_thread(void *(*run)(void *), long argument)
 {
     pthread_t thread;
@@ -72,6 +78,8 @@ int main(void)
             SONDE_END();
         else if (strcmp(word, "span") == 0)
             SONDE_ASYNC_BEGIN("request", value);
+        else if (strcmp(word, "ask") == 0)
+            in_thread(ask, value);
         else if (strcmp(word, "answer") == 0)
             SONDE_ASYNC_END("request", value);
         else if (strcmp(word, "queue") == 0)

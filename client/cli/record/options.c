@@ -93,7 +93,7 @@ void record_options_print_help(void)
           "  --ring SIZE           keep this much of each source's recent past, in the device's memory\n"
           "  --trigger RULE        save a snapshot when it is broken: 'duration draw < 20ms'; may repeat\n"
           "  --before T, --after T what a snapshot holds around that moment (default: 5s and 1s)\n"
-          "  --max-snapshots N     stop after that many (default: 10)\n"
+          "  --max-snapshots N     save no more than that; a command runs on (default: 10)\n"
           "\n"
           "On the device (see 'sonde sessions', 'stop', 'pull' and 'rm'):\n"
           "  --detach              record there, print the recording's name and return at once\n"
