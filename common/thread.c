@@ -8,6 +8,10 @@ struct sonde_error *thread_start(const char *name, void *(*run)(void *), void *a
 {
     sigset_t all, ours;
     sigfillset(&all);
+    // A fault that is blocked kills at once, past any handler that would report it.
+    static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL };
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&all, faults[i]);
     pthread_sigmask(SIG_SETMASK, &all, &ours);
     int result = pthread_create(ret, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &ours, NULL);
