@@ -14,6 +14,8 @@ static inline void memory_tune(void)
     mallopt(M_TRIM_THRESHOLD, (int)MIB);
     // Only the first arena can be trimmed at its top. Hot paths do not allocate, so threads can share it.
     mallopt(M_ARENA_MAX, 1);
+    // Where another allocator stands in, glibc's is first set up by a trim, which two threads must not do at once.
+    malloc_trim(MIB);
 #endif
 }
 
