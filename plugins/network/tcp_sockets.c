@@ -138,23 +138,31 @@ static int dump_family(struct tcp_sockets *sockets, int fd, uint8_t family, void
     }
 }
 
+static struct sonde_error *refusal(int errno_value)
+{
+    errno = errno_value;
+    return sonde_error_hint(sonde_error_errno("ask sock_diag"),
+                            "it needs a kernel with CONFIG_INET_TCP_DIAG, and the right to open netlink sockets");
+}
+
+struct sonde_error *tcp_sockets_ask(struct tcp_sockets *sockets, int diag_fd)
+{
+    AUTO_FREE void *datagram = malloc(DATAGRAM_SIZE);
+    if (!datagram)
+        return sonde_error_no_memory();
+    int failure = dump_family(sockets, diag_fd, AF_INET, datagram);
+    if (failure)
+        return refusal(failure);
+    failure = dump_family(sockets, diag_fd, AF_INET6, datagram);
+    return !failure || failure == ENOENT ? NULL : refusal(failure); // ENOENT is a kernel without IPv6.
+}
+
 struct sonde_error *tcp_sockets_read(struct tcp_sockets *sockets, int namespace_fd)
 {
     sockets->counts.count = 0;
     map_clear(&sockets->by_inode);
-    AUTO_FREE void *datagram = malloc(DATAGRAM_SIZE);
-    if (!datagram)
-        return sonde_error_no_memory();
     AUTO_FD fd = open_diag(namespace_fd);
     if (fd < 0 && namespace_fd >= 0 && errno == EPERM)
         return sonde_error_hint(sonde_error_errno("enter its network namespace"), "run sonded as root");
-    int failure = fd < 0 ? errno : dump_family(sockets, fd, AF_INET, datagram);
-    if (!failure) {
-        failure = dump_family(sockets, fd, AF_INET6, datagram);
-        if (!failure || failure == ENOENT) // A kernel without IPv6.
-            return NULL;
-    }
-    errno = failure;
-    return sonde_error_hint(sonde_error_errno("ask sock_diag"),
-                            "it needs a kernel with CONFIG_INET_TCP_DIAG, and the right to open netlink sockets");
+    return fd < 0 ? refusal(errno) : tcp_sockets_ask(sockets, fd);
 }

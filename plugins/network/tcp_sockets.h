@@ -20,6 +20,9 @@ struct tcp_sockets {
 struct sonde_error *tcp_sockets_read(struct tcp_sockets *sockets, int namespace_fd);
 void tcp_sockets_deinit(struct tcp_sockets *sockets);
 
+// Adds the sockets that an open sock_diag socket tells of.
+struct sonde_error *tcp_sockets_ask(struct tcp_sockets *sockets, int diag_fd);
+
 // False when memory runs out.
 bool tcp_sockets_add(struct tcp_sockets *sockets, uint64_t inode, struct tcp_bytes bytes);
 const struct tcp_bytes *tcp_sockets_find(const struct tcp_sockets *sockets, uint64_t inode);

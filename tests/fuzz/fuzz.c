@@ -18,9 +18,12 @@
     X(grpc) \
     X(htrace) \
     X(json) \
+    X(messages) \
     X(perf_data) \
+    X(perf_ring) \
     X(procfs) \
     X(ring) \
+    X(rpc) \
     X(run) \
     X(text)
 // clang-format on
@@ -98,9 +101,14 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+void fuzz_remove(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 static void remove_folder(void)
 {
-    nftw(fuzz_folder(), remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    fuzz_remove(fuzz_folder());
 }
 
 const char *fuzz_folder(void)

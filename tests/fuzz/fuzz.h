@@ -38,3 +38,6 @@ uint8_t *fuzz_copy(struct bytes bytes);
 // A private folder, which is removed at exit, and a file in it. The folders on its way are made.
 const char *fuzz_folder(void);
 void fuzz_write(const char *path, struct bytes content);
+
+// With all that is in it. `path` starts with fuzz_folder().
+void fuzz_remove(const char *path);

@@ -1,5 +1,6 @@
 """Seeds that are laid out by hand. Each maker gives names and contents."""
 import itertools
+import platform
 import struct
 
 import hpack
@@ -120,6 +121,14 @@ def procfs(scratch):
         process = {"7/stat": stat, "7/status": "Name:\ta\nUid:\t0\t0\t0\t0\nVmRSS:\t4 kB\nVmSize:\t8 kB",
                    "7/cmdline": "a"}
         smaps = f"1000-2000 rw-p 00000000 00:00 0 [heap]\nSize: 4 kB\nRss: {n} kB\nPss: {n} kB\nPrivate_Dirty: 1 kB\n"
+        drm = (f"drm-driver:\ta\ndrm-client-id:\t1\ndrm-engine-b:\t{n} ns\ndrm-engine-capacity-b:\t2\n"
+               f"drm-cycles-c:\t{n}\ndrm-total-cycles-c:\t{n}0\ndrm-maxfreq-c:\t1 MHz\ndrm-resident-d:\t{n} KiB")
+        battery = {"type": "Battery", "status": "Discharging", "capacity": n, "voltage_now": n, "current_now": -n,
+                   "charge_now": n, "energy_now": n}
+        sensors = {**{f"power_supply/a/{name}": text for name, text in battery.items()},
+                   "powercap/a:0/name": "package-0", "powercap/a:0/energy_uj": n, "powercap/a:0/max_energy_range_uj": 9,
+                   "thermal/thermal_zone0/type": "a", "thermal/thermal_zone0/temp": n, "hwmon/hwmon0/name": "a",
+                   "hwmon/hwmon0/in0_input": n, "hwmon/hwmon0/power1_input": n, "hwmon/hwmon0/energy1_input": n}
         return {
             "cpu": {**process, "7/task/7/stat": stat, "stat": f"cpu  {cpu}\ncpu0 {cpu}\nctxt 7"},
             "diskio": {"vmstat": f"pgpgin {n}\npgpgout {n}", "uptime": f"{n}.50 3.00", "stat": f"cpu  {cpu}",
@@ -129,13 +138,91 @@ def procfs(scratch):
             "network": {"net/dev": f"Inter-|\n face |\n  eth0:{n} 2 0 0 0 0 0 0 {n}00 3 0 0 0 0 0 0"},
             "process": {**process, "stat": f"cpu  {cpu}", "7/io": f"rchar: {n}\nread_bytes: {n}",
                         "7/smaps_rollup": smaps},
+            "gpu": {**process, "7/fdinfo/3": drm, "/drm/card0/device/gpu_busy_percent": n,
+                    "/devfreq/a.gpu/cur_freq": n, "/devfreq/a.gpu/load": f"{n}@{n}Hz"},
+            "xpower": {**process, "stat": f"cpu  {cpu}", **{f"/{path}": text for path, text in sensors.items()}},
         }
 
     for plugin in files(1):
         parts = [f"{plugin}-plugin"]
         for n in 1, 2:
-            parts += [f"proc/{path}\n{text}\n" for path, text in files(n)[plugin].items()] + ["sample"]
+            parts += [f"{'sys/class' if path[0] == '/' else 'proc/'}{path}\n{text}\n"
+                      for path, text in files(n)[plugin].items()] + ["sample"]
         yield plugin, "\n%%\n".join(parts).encode()
+
+
+def messages(scratch):
+    def connector(what, *values):
+        return bytes(36) + struct.pack(f"<IIQ{len(values)}i", what, 0, 5, *values)
+
+    def netlink(kind, body):
+        return struct.pack("<IH10x", 16 + len(body), kind) + body
+
+    fork, execute, uid, comm, leave = 1, 2, 4, 0x200, 0x80000000
+    tcp_socket = netlink(20, struct.pack("<68xIHH", 9, 4 + 232, 2) + b"\10" * 232) + netlink(3, bytes(4))
+    readers = {
+        "connector": [connector(fork, 1, 1, 7, 7), connector(fork, 1, 1, 8, 7), connector(execute, 7, 7),
+                      connector(uid, 7, 7, 1, 1), connector(comm, 7, 7, 97), connector(leave, 7, 7, 11, 17)],
+        "uevent": [b"add@/a\0ACTION=add\0DEVPATH=/a\0SUBSYSTEM=usb\0DEVNAME=b\0"],
+        "kmsg": [b"4,1,5,-,caller=T7;WARNING: a\n DEVICE=b\n", b"4,3,6,-;---[ end trace 0 ]---\n",
+                 b"3,4,7,-;Out of memory: Killed process 7 (a) total-vm:1kB, anon-rss:1kB, UID:0\n"],
+        "log": [b"a\t\33[1;31mb\r\nc", b"", b"d\n\xff"],
+        "sock_diag": [tcp_socket, tcp_socket],
+    }
+    for name, parts in readers.items():
+        yield name, b"\n%%\n".join([name.encode(), *parts])
+
+
+def perf_ring(scratch):
+    def record(kind, *words, misc=2):
+        return struct.pack(f"<IHH{len(words)}Q", kind, misc, 8 + 8 * len(words), *words)
+
+    def other(kind, *words, misc=2):
+        return record(kind, *words, task, next(times), event, misc=misc)
+
+    event, task, child, user, kernel, times = 7, 7 << 32 | 7, 7 << 32 | 8, 2**64 - 512, 2**64 - 128, itertools.count(5)
+    name, path = int.from_bytes(b"a", "little"), int.from_bytes(b"//anon", "little")
+    chain = 5, kernel, 2**64 - 99, user, 0x1030, 0x1020
+    registers = {"x86_64": 17, "aarch64": 33}.get(platform.machine(), 16)
+    tails = {"dwarf": (2, *[0x1030] * registers, 16, 0x1020, 0, 16), "fp": (), "lbr": (1, 0x1020, 0, 0)}
+    for choice, (graph, tail) in enumerate(tails.items()):
+        sample = record(9, event, 0x1030, task, 8, *chain, *tail)
+        records = [other(3, task, name, misc=0x2002), other(10, task, 0x1000, 0x1000, 0, 0, 0, 0, 5, path), sample,
+                   other(14), other(7, child, child, 0), other(2, event, 3), other(5, 0, event, event),
+                   other(6, 0, event, event), other(13, 1), sample, other(4, task, task, 0)]
+        for suffix, flags in ("", 16), ("-off-cpu", 4 | 8):
+            yield graph + suffix, struct.pack("<Q", choice | flags) + b"".join(records)
+
+
+def rpc(scratch):
+    """As rpc.c reads them."""
+    def call(method, manner=0, **fields):
+        body = getattr(pb, f"{method}Request")(**fields).SerializeToString()
+        head = (1 + service.methods_by_name[method].index | manner) << 3 | 2, len(body)
+        return b"".join(bytes([number & 127 | 128, number >> 7]) for number in head) + body
+
+    def session(**config):
+        plugins = [{"name": f"{name}-plugin", "sample_interval": 1, "clock": "boottime"} for name in ("cpu", "memory")]
+        config = {"buffers": [{"pages": 1}], "labels": [{"key": "a", "value": "b"}], **config}
+        return (call("CreateSession", session_config=config, plugin_configs=plugins, token=5)
+                + call("StartSession", session_id=1))
+
+    service, hurries = pb.FetchDataRequest.DESCRIPTOR.file.services_by_name["IProfilerService"], 32
+    stop, cursors = call("StopSession", session_id=1), [{"source": "cpu-plugin", "sequence": 1}]
+    yield "online", b"".join([
+        session(session_mode="ONLINE", keep_alive_time=1000), call("SubscribeProfilerEvt", session_id=1),
+        call("FetchData", session_id=1, acknowledged=True), call("AcknowledgeData", session_id=1, cursors=cursors),
+        call("PauseSession", session_id=1, paused=True), call("KeepSession", session_id=1), call("ListSessions"), stop,
+        call("FetchData", session_id=1, cursors=cursors), call("StartSession", hurries, session_id=1),
+        call("DestroySession", session_id=1)])
+    yield "offline", b"".join([
+        session(name="a", split_file=True, split_file_max_size_mb=1), stop, call("ListRecordings"),
+        call("ReadRecording", name="a", size=9), call("ListHistory"), call("RemoveRecording", name="a")])
+    yield "flight", session(name="a", flight_recorder={"before_ms": 1}) + call("SaveSnapshot", session_id=1) + stop
+    yield "device", b"".join([
+        call("GetCapabilities"), call("DescribeDevice"), call("ProbeDevice"), call("RevokeClients", serials=["0a"]),
+        call("AcquireLease", token="a" * 32, job="b", period_ms=5000), call("GetLease"),
+        call("ReleaseLease", token="a" * 32)])
 
 
 def perf_data():
@@ -174,4 +261,4 @@ def perf_data():
         stacks])
 
 
-MAKERS = (cfi, ftrace_pages, grpc, procfs, ring)
+MAKERS = (cfi, ftrace_pages, grpc, messages, perf_ring, procfs, ring, rpc)

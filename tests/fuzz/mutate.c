@@ -153,6 +153,12 @@ static void mutate_message(struct mutation *mutation, const ProtobufCMessageDesc
     buf_append(mutation->out, message.data, message.size);
 }
 
+void mutate_protobuf(const ProtobufCMessageDescriptor *schema, struct bytes message, unsigned seed, scrambler *scramble,
+                     struct buf *out)
+{
+    mutate_message(&(struct mutation){ seed, scramble, .out = out }, schema, message);
+}
+
 static void mutate_record(struct mutation *mutation, struct bytes encoded)
 {
     struct buf *out = mutation->out;

@@ -1,8 +1,11 @@
 // The files of /proc and /sys, through the plugins that poll them.
 //
 // The first part names the plugin. Each other is a path and, from its second line on, that file; or else a sample.
+#include <sys/stat.h>
+
 #include "common/procfs.h"
 #include "plugins/builtin.h"
+#include "plugins/support/poller.h"
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/mutate.h"
 
@@ -12,18 +15,29 @@ static const struct {
 } setups[] = {
     { &cpu_plugin, "report_process_info: true" },
     { &diskio_plugin, "report_io_stats: IO_REPORT_EX" },
+    { &gpu_plugin, "" },
     { &memory_plugin, "all_counters: true report_process_tree: true report_process_mem_info: true "
                       "report_app_mem_info: true report_smaps_mem_info: true" },
     { &network_plugin, "" },
     { &process_plugin, "report_process_tree: true report_cpu: true report_diskio: true report_pss: true" },
+    { &xpower_plugin, "" },
 };
 
 // An input writes no others.
+// clang-format off
 static const char *const paths[] = {
-    "proc/7/cmdline", "proc/7/io",          "proc/7/oom_score_adj", "proc/7/smaps", "proc/7/smaps_rollup",
-    "proc/7/stat",    "proc/7/task/7/stat", "proc/7/status",        "proc/stat",    "proc/diskstats",
-    "proc/meminfo",   "proc/net/dev",       "proc/uptime",          "proc/vmstat",  "sys/block/zram0/mm_stat",
+    "proc/7/cmdline", "proc/7/fdinfo/3", "proc/7/io", "proc/7/oom_score_adj", "proc/7/smaps", "proc/7/smaps_rollup",
+    "proc/7/stat", "proc/7/status", "proc/7/task/7/stat", "proc/diskstats", "proc/meminfo", "proc/net/dev", "proc/stat",
+    "proc/uptime", "proc/vmstat", "sys/block/zram0/mm_stat",
+    "sys/class/devfreq/a.gpu/cur_freq", "sys/class/devfreq/a.gpu/load", "sys/class/drm/card0/device/gpu_busy_percent",
+    "sys/class/hwmon/hwmon0/energy1_input", "sys/class/hwmon/hwmon0/in0_input", "sys/class/hwmon/hwmon0/name",
+    "sys/class/hwmon/hwmon0/power1_input", "sys/class/power_supply/a/capacity", "sys/class/power_supply/a/charge_now",
+    "sys/class/power_supply/a/current_now", "sys/class/power_supply/a/energy_now", "sys/class/power_supply/a/status",
+    "sys/class/power_supply/a/type", "sys/class/power_supply/a/voltage_now", "sys/class/powercap/a:0/energy_uj",
+    "sys/class/powercap/a:0/max_energy_range_uj", "sys/class/powercap/a:0/name", "sys/class/thermal/thermal_zone0/temp",
+    "sys/class/thermal/thermal_zone0/type",
 };
+// clang-format on
 
 static struct sonde_target target = { .pid = 7, .proc_fd = -1 };
 
@@ -36,7 +50,7 @@ static size_t give_target(const struct sonde_host *host, const struct sonde_targ
 
 static void poll_files(const struct sonde_plugin *plugin, const char *config, struct bytes input)
 {
-    static uint32_t written = UINT32_MAX;
+    static uint64_t written = UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (written >> i & 1)
             fuzz_write(paths[i], bytes_of_string(""));
@@ -49,6 +63,8 @@ static void poll_files(const struct sonde_plugin *plugin, const char *config, st
     AUTO_FD root_fd = open(fuzz_folder(), O_PATH | O_CLOEXEC);
     AUTO_FD proc_fd = openat(root_fd, "proc/7", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     target.proc_fd = proc_fd;
+    if (mkdirat(proc_fd, "fd", 0700) == 0)
+        REQUIRE(symlinkat("/dev/dri/renderD128", proc_fd, "fd/3") == 0);
     void *state = NULL;
     for (int samples = 0; input.size && samples < 4;) {
         struct bytes part = fuzz_take_part(&input), path = { 0 };
@@ -58,8 +74,8 @@ static void poll_files(const struct sonde_plugin *plugin, const char *config, st
             index++;
         if (index < COUNT_OF(paths)) {
             fuzz_write(paths[index], part);
-            written |= 1U << index;
-        } else if ((!state && !(state = fuzz_host_start(&host, plugin, config))) || plugin->sample(state)) {
+            written |= UINT64_C(1) << index;
+        } else if ((!state && !(state = fuzz_host_start(&host, plugin, config))) || poller_sample(state)) {
             break;
         } else {
             samples++;
