@@ -14,6 +14,10 @@ enum {
     MAX_KEPT_FILES = 2048
 };
 
+enum {
+    MOST_PIDS_TO_TRY = 64
+};
+
 static atomic_uint kept_files;
 
 struct pid_path {
@@ -264,6 +268,42 @@ static struct sonde_error *visit(struct process_table *table, struct poller *pol
     return NULL;
 }
 
+// Puts `pid` into the sorted list if it is a process now, and else takes it out. A thread's id has no such clock.
+static bool relist(struct pid_vec *pids, int32_t pid)
+{
+    size_t place = pids->count;
+    while (place && pids->items[place - 1] >= pid)
+        place--;
+    if (place < pids->count && pids->items[place] == pid)
+        vec_remove(pids, place);
+    if (clock_getcpuclockid(pid, &(clockid_t){ 0 }) != 0)
+        return true;
+    if (!vec_reserve(pids, 1))
+        return false;
+    memmove(pids->items + place + 1, pids->items + place, (pids->count++ - place) * sizeof pid);
+    pids->items[place] = pid;
+    return true;
+}
+
+// To list /proc costs as much as to read a `stat` of each process. The kernel gives out ids in order, so if it has
+// given only a few, those are tried instead: each for two samples, as its process may not be there yet at the first.
+static bool list_pids(struct process_table *table, const struct poller *poller)
+{
+    int64_t oldest = table->last_pids[0], previous = table->last_pids[1], last = 0;
+    if (table->has_cpu_clocks)
+        proc_read_number(poller->proc_fd, "sys/kernel/ns_last_pid", &last);
+    table->last_pids[0] = previous;
+    table->last_pids[1] = last;
+    bool are_few = oldest && oldest <= previous && previous <= last && last - oldest <= MOST_PIDS_TO_TRY &&
+                   poller->samples % PROCESS_REFRESH_SAMPLES;
+    for (int64_t pid = oldest + 1; are_few && pid <= last; pid++)
+        are_few = relist(&table->pids, (int32_t)pid);
+    if (are_few || proc_list_ids(poller->proc_fd, ".", &table->pids))
+        return true;
+    table->last_pids[0] = 0;
+    return false;
+}
+
 static struct sonde_error *visit_all(struct process_table *table, struct poller *poller)
 {
     const struct sonde_target *const *targets;
@@ -272,7 +312,7 @@ static struct sonde_error *visit_all(struct process_table *table, struct poller 
         TRY(visit(table, poller, targets[i]->pid, targets[i]));
     if (!table->everyone)
         return NULL;
-    if (!proc_list_ids(poller->proc_fd, ".", &table->pids))
+    if (!list_pids(table, poller))
         return sonde_error_errno("list %s/proc", poller->host->root);
     VEC_EACH(pid, &table->pids)
         TRY(visit(table, poller, *pid, NULL));

@@ -43,7 +43,8 @@ struct process_table {
 
     struct process_vec previous;
     struct map by_pid;
-    struct pid_vec pids;
+    struct pid_vec pids;  // Some may have exited.
+    int64_t last_pids[2]; // The newest id at each of the last two samples, or 0.
     bool has_cpu_clocks;
     unsigned kept_file_limit;
 };

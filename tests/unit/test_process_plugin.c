@@ -150,6 +150,35 @@ static void a_process_outlives_its_main_thread(void **state)
     assert_true(info->vm_size_kb > 0);
 }
 
+static void *tell_tid(void *tid)
+{
+    *(_Atomic int32_t *)tid = gettid();
+    return sleep_forever(NULL);
+}
+
+static void each_sample_has_the_new_processes_and_no_thread(void **state)
+{
+    struct fake_host *host = *state;
+    host->table.root = "";
+    start(host);
+    for (int i = 0; i < 6; i++) {
+        pid_t child = fork_child();
+        if (!child)
+            sleep_forever(NULL);
+        assert_non_null(sample(host, child));
+        end_child(child);
+        assert_null(sample(host, child));
+    }
+    _Atomic int32_t tid = 0;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, tell_tid, &tid), 0);
+    while (!tid)
+        usleep(1000);
+    assert_null(sample(host, tid));
+    pthread_cancel(thread);
+    pthread_join(thread, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +187,7 @@ int main(void)
         fake_host_test(io_and_pss_are_only_for_those_who_may_profile),
         fake_host_test(a_run_shorter_than_a_tick_is_noticed),
         fake_host_test(a_process_outlives_its_main_thread),
+        fake_host_test(each_sample_has_the_new_processes_and_no_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
