@@ -37,6 +37,54 @@ void binary_deinit(struct binary *binary)
     close_fd(&binary->fd);
 }
 
+struct lookup {
+    const char *name;
+    uint64_t address;
+};
+
+static bool look_at(void *context, const struct elf_definition *definition)
+{
+    struct lookup *lookup = context;
+    if (definition->type == STT_FUNC && strcmp(definition->name, lookup->name) == 0)
+        lookup->address = definition->address;
+    return !lookup->address;
+}
+
+static uint64_t find_function(const struct binary *binary, const char *name)
+{
+    struct lookup lookup = { name };
+    elf_each_definition(binary->elf, look_at, &lookup);
+    return lookup.address;
+}
+
+bool binary_has_exceptions(const struct binary *binary)
+{
+    GElf_Shdr header;
+    // A launched program is looked at before its libraries are there, and one of those may do the catching.
+    Elf_Data *names = elf_section_data(elf_section_named(binary->elf, ".dynstr", &header));
+    if (names && memmem(names->d_buf, names->d_size, "c++.so", strlen("c++.so")))
+        return true;
+    if (!elf_section_named(binary->elf, ".gcc_except_table", &header))
+        return false;
+    // glibc has that table too, to clean up after cancelled threads.
+    bool has_glibc = find_function(binary, "__libc_start_main") || find_function(binary, "__pthread_unwind_next");
+    return !has_glibc || find_function(binary, "__gxx_personality_v0") || find_function(binary, "rust_eh_personality");
+}
+
+uint64_t binary_find_catch(const struct binary *binary)
+{
+    const uint64_t smallest_stub = 8;
+    const struct unwind_tables *tables = elf_file_unwind_tables(binary->file);
+    uint64_t address = find_function(binary, "__cxa_begin_catch");
+    uint64_t size = MIN(tables->plt_end - tables->plt_start, ELF_MAX_TABLE);
+    for (uint64_t at = 0; !address && at < size; at += smallest_stub) {
+        struct symbol stub = elf_file_function(binary->file, tables->plt_start + at);
+        if (stub.name && strcmp(stub.name, "__cxa_begin_catch@plt") == 0)
+            address = stub.start;
+    }
+    return address >= binary->code_start && address < binary->code_end ? address : 0;
+}
+
 bool binary_is_named(const char *path, const char *request)
 {
     static const char *const forms[][2] = { { "", "" }, { "", ".so*" }, { "", ".[0-9]*" }, { "lib", ".so*" } };

@@ -25,6 +25,17 @@ bool binary_open(struct binary *binary, struct modules *modules, struct process 
                  const struct mapping *mapping);
 void binary_deinit(struct binary *binary);
 
+static inline uint64_t binary_offset_of(const struct binary *binary, uint64_t code_address)
+{
+    return code_address - binary->code_start + binary->code_offset;
+}
+
+// Whether it is C++, Rust or the like, as far as the file shows.
+bool binary_has_exceptions(const struct binary *binary);
+
+// The address that each of its C++ `catch` blocks calls first, or 0.
+uint64_t binary_find_catch(const struct binary *binary);
+
 // Whether the LIB of "LIB:SYMBOL" means this file: "c", "libc", "libc.so.6", a path or a pattern.
 bool binary_is_named(const char *path, const char *request);
 

@@ -1,4 +1,7 @@
-// probe-plugin: times functions with a uprobe on each one's entry and another on its return.
+// probe-plugin: times functions with a uprobe on each one's entry and others on its return instructions.
+//
+// The kernel's return probe replaces the return address, so an exception that passes it ends the program. It serves
+// only for a function whose return instructions are not all known, in a process that has no exceptions.
 //
 // The events are opened per CPU and filtered by process here: with `inherit`, the target's fork would fail.
 #include <errno.h>
@@ -8,27 +11,36 @@
 #include "common/procfs.h"
 #include "common/thread.h"
 #include "plugins/builtin.h"
+#include "plugins/probe/exits.h"
 #include "plugins/probe/observer.h"
 #include "plugins/support/bridge.h"
 
 enum {
     MAX_SITES = 64,
     QUICKLY_CLOSED = 32, // Descriptors.
-    ON_RETURN = 1,       // The bit in an event's config, and in its index here.
-    MAX_NESTING = 64,    // The kernel reports no return from deeper calls.
+    MAX_NESTING = 64,    // The kernel's return probes go no deeper.
+};
+
+// An event's index is its site's times KINDS, plus one of these.
+enum kind {
+    ENTRY,
+    EXIT,   // An instruction that shows all frames up to the stack pointer to be gone.
+    RETURN, // The kernel's return probe.
+    KINDS,
 };
 
 struct site {
     struct file_identity identity;
-    uint64_t offset;
+    uint64_t address;
     char *name;
+    bool has_tail_call;
 };
 
 struct prober {
     struct observer observer;
     Pb__ProbeConfig *config;
     VEC(struct site) sites;
-    bool has_noted_nesting, has_noted_exceptions;
+    bool has_noted_nesting;
 };
 
 // Entered by a jump, left twice, or keen to know their caller: a changed return address would break the program.
@@ -37,6 +49,11 @@ static const char *const unsafe_names[] = {
     "*clone", "*clone3",    "*etcontext",    "*swapcontext", "__restore*", "_Unwind_*",  "__cxa_*throw",
     "dlopen", "dlmopen",    "dlsym",         "dlvsym",       "*mcount",    "__fentry__", "__x86*thunk*",
 };
+
+static bool is_in(const struct site *site, const struct binary *binary)
+{
+    return memcmp(&site->identity, &binary->module->identity, sizeof site->identity) == 0;
+}
 
 static struct sonde_error *uprobe_type(uint32_t *ret)
 {
@@ -53,7 +70,8 @@ static struct sonde_error *refusal(const char *name)
     bool is_denied = errno == EACCES || errno == EPERM, is_full = errno == EMFILE;
     struct sonde_error *err = sonde_error_errno("put a uprobe on %s", name);
     if (is_full)
-        return sonde_error_hint(err, "a function takes two descriptors a CPU: raise sonded's limit of open files");
+        return sonde_error_hint(err,
+                                "a function takes two or more descriptors a CPU: raise sonded's limit of open files");
     return is_denied ? sonde_error_hint(err, "run sonded as root or with CAP_SYS_ADMIN") : err;
 }
 
@@ -83,37 +101,83 @@ static struct sonde_error *check_grant(const struct sonde_host *host, const stru
                               binary->module->path);
 }
 
-static void warn_of_exceptions(struct prober *prober, const struct binary *binary)
+// The path of a file of the target that has them, or NULL.
+static const char *find_exceptions(struct perf_tasks *tasks, int32_t pid)
 {
-    const struct sonde_host *host = prober->observer.host;
-    GElf_Shdr header;
-    if (prober->has_noted_exceptions || !elf_section_named(binary->elf, ".gcc_except_table", &header))
-        return;
-    host->note(host, "%s handles exceptions: one that passes through a probed function ends the program",
-               binary->module->path);
-    prober->has_noted_exceptions = true;
+    struct process *process = perf_tasks_find_process(tasks, pid);
+    VEC_EACH(mapping, &process->space.mappings) {
+        SCOPED(binary) binary = BINARY_INIT;
+        if (binary_open(&binary, &tasks->modules, process, mapping) && binary_has_exceptions(&binary))
+            return binary.module->path;
+    }
+    return NULL;
 }
 
-static struct sonde_error *add_site(struct prober *prober, const struct binary *binary, uint64_t offset,
-                                    const char *name)
+// For the newest site.
+static struct sonde_error *open_probe(struct prober *prober, const struct binary *binary, uint64_t address,
+                                      enum kind kind)
 {
-    struct site *site = vec_add(&prober->sites);
-    if (!site || !(site->name = strdup(name)))
-        return sonde_error_no_memory();
-    site->identity = binary->module->identity;
-    site->offset = offset;
+    uint32_t site = (uint32_t)prober->sites.count - 1;
     // By descriptor, so that it is the very file that was read.
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", binary->fd);
     struct perf_event_attr attr = prober->observer.attr;
+    attr.config = kind == RETURN;
     attr.uprobe_path = (uintptr_t)path;
-    attr.probe_offset = offset;
-    // The return first, so that no call is seen to begin whose end cannot be.
-    for (int kind = ON_RETURN; kind >= 0; kind--) {
-        attr.config = (uint64_t)kind;
-        if (!observer_open(&prober->observer, &attr, (uint32_t)(prober->sites.count - 1) << 1 | (uint32_t)kind, -1))
-            return refusal(name);
+    attr.probe_offset = binary_offset_of(binary, address);
+    bool is_open = observer_open(&prober->observer, &attr, site * KINDS + kind, -1);
+    return is_open ? NULL : refusal(prober->sites.items[site].name);
+}
+
+// Without `exits`, it gets the kernel's return probe.
+static struct sonde_error *add_site(struct prober *prober, const struct binary *binary,
+                                    const struct elf_definition *function, const struct exits *exits)
+{
+    bool is_new_file = true;
+    VEC_EACH(site, &prober->sites)
+        is_new_file &= !is_in(site, binary);
+    struct site site = { binary->module->identity, function->address, strdup(function->name),
+                         .has_tail_call = !exits || exits->has_tail_call };
+    if (!site.name || !vec_push(&prober->sites, site)) {
+        free(site.name);
+        return sonde_error_no_memory();
     }
+    // The ends first, so that no call is seen to begin whose end cannot be.
+    uint64_t catching = is_new_file ? binary_find_catch(binary) : 0;
+    if (catching)
+        TRY(open_probe(prober, binary, catching, EXIT));
+    if (!exits)
+        TRY(open_probe(prober, binary, function->address, RETURN));
+    for (size_t i = 0; exits && i < exits->count; i++)
+        TRY(open_probe(prober, binary, exits->addresses[i], EXIT));
+    return open_probe(prober, binary, function->address, ENTRY);
+}
+
+static struct sonde_error *time_function(struct prober *prober, const struct match *match, bool is_pattern)
+{
+    const struct sonde_host *host = prober->observer.host;
+    const struct elf_definition *function = match->definition;
+    struct exits exits;
+    TRY(exits_find(match->binary, function->address, &exits));
+    // One without any exit never returns, or runs on into the next.
+    if (exits.quality == EXITS_EXACT && exits.count)
+        return add_site(prober, match->binary, function, &exits);
+    const char *thrower = find_exceptions(&prober->observer.collector.tasks, match->target->pid);
+    if (!thrower)
+        return add_site(prober, match->binary, function, NULL);
+    if (exits.quality == EXITS_EARLY)
+        host->note(host, "%s may end by jumping to a library or through a pointer; its time then ends at that jump",
+                   function->name);
+    if (exits.quality != EXITS_UNKNOWN)
+        return add_site(prober, match->binary, function, &exits);
+    AUTO(sonde_error) err = sonde_error_create(
+        SONDE_FAILED_PRECONDITION,
+        "%s cannot be probed: its returns are unknown or more than %d, and the kernel's return probe would make an "
+        "exception of %s end the program; probe its caller, or use --calls",
+        function->name, MAX_EXITS, thrower);
+    if (!is_pattern)
+        return TAKE(err);
+    host->note(host, "%s", err->message);
     return NULL;
 }
 
@@ -132,7 +196,8 @@ static struct sonde_error *place(struct search *search, struct match *match)
                                   "%s cannot be probed: uprobes crash 32-bit ARM programs; use --calls",
                                   function->name);
     const char *obstacle = obstacle_of(binary, function);
-    if (obstacle && !strpbrk(elf_skip_library(request), "*?["))
+    bool is_pattern = strpbrk(elf_skip_library(request), "*?[");
+    if (obstacle && !is_pattern)
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s cannot be probed: %s", function->name, obstacle);
     // A trap in the middle of an instruction would change the program, and the address may be the client's word.
     struct symbol around = elf_file_function(binary->file, function->address);
@@ -146,9 +211,8 @@ static struct sonde_error *place(struct search *search, struct match *match)
                                   "probing it needs the `system` grant",
                                   function->name);
     match->is_taken = true;
-    uint64_t offset = function->address - binary->code_start + binary->code_offset;
     VEC_EACH(site, &prober->sites) {
-        if (site->offset == offset && memcmp(&site->identity, &binary->module->identity, sizeof site->identity) == 0)
+        if (site->address == function->address && is_in(site, binary))
             return NULL;
     }
     if (prober->sites.count == MAX_SITES)
@@ -156,16 +220,19 @@ static struct sonde_error *place(struct search *search, struct match *match)
                                   "'%s' makes it more than %d functions; narrow it, or use --calls", request,
                                   MAX_SITES);
     TRY(check_grant(host, binary));
-    warn_of_exceptions(prober, binary);
-    return add_site(prober, binary, offset, function->name);
+    return time_function(prober, match, is_pattern);
 }
 
-// Ends the calls whose frames lie below `stack_pointer`: longjmp has left them.
+static const struct open_call *innermost(const struct lane *lane)
+{
+    return lane->calls.count ? &lane->calls.items[lane->calls.count - 1] : NULL;
+}
+
+// Ends the calls whose frames lie below `stack_pointer`.
 static void end_left_calls(struct timing_writer *writer, const struct hit *hit, uint64_t stack_pointer)
 {
     struct lane *lane = hit->lane;
-    for (; lane->calls.count && lane->calls.items[lane->calls.count - 1].stack_pointer < stack_pointer;
-         lane->calls.count--)
+    for (; lane->calls.count && innermost(lane)->stack_pointer < stack_pointer; lane->calls.count--)
         timing_put_end(writer, hit->time);
 }
 
@@ -173,9 +240,11 @@ static struct sonde_error *enter(struct prober *prober, const struct hit *hit, s
 {
     struct observer *observer = &prober->observer;
     struct lane *lane = hit->lane;
-    // A tail call has its caller's stack pointer. The same function there again is a new call.
-    bool is_again = lane->calls.count && lane->calls.items[lane->calls.count - 1].site == call.site;
-    end_left_calls(&observer->writer, hit, call.stack_pointer + is_again);
+    // longjmp or an exception may have left calls. But a tail call has its caller's stack pointer, too.
+    end_left_calls(&observer->writer, hit, call.stack_pointer);
+    const struct open_call *top = innermost(lane);
+    if (top && (top->site == call.site || !prober->sites.items[top->site].has_tail_call))
+        end_left_calls(&observer->writer, hit, call.stack_pointer + 1);
     if (lane->calls.count >= MAX_NESTING) {
         if (!prober->has_noted_nesting)
             observer->host->note(observer->host, "calls more than %d probes deep are counted as lost", MAX_NESTING);
@@ -195,7 +264,7 @@ static void leave(struct timing_writer *writer, const struct hit *hit, struct op
     const uint64_t return_address = 8; // At most this much is popped by the return itself.
     struct lane *lane = hit->lane;
     end_left_calls(writer, hit, call.stack_pointer - return_address);
-    const struct open_call *top = lane->calls.count ? &lane->calls.items[lane->calls.count - 1] : NULL;
+    const struct open_call *top = innermost(lane);
     if (top && top->site == call.site && top->stack_pointer <= call.stack_pointer) {
         lane->calls.count--;
         timing_put_end(writer, hit->time);
@@ -205,9 +274,12 @@ static void leave(struct timing_writer *writer, const struct hit *hit, struct op
 static struct sonde_error *take_hit(struct observer *observer, const struct hit *hit)
 {
     struct prober *prober = CONTAINER_OF(observer, struct prober, observer);
-    struct open_call call = { hit->event >> 1, hit->sample.registers ? *(const uint64_t *)hit->sample.registers : 0 };
+    struct open_call call = { hit->event / KINDS,
+                              hit->sample.registers ? *(const uint64_t *)hit->sample.registers : 0 };
     timing_writer_select(&observer->writer, &hit->lane->thread);
-    if (hit->event & ON_RETURN)
+    if (hit->event % KINDS == EXIT)
+        end_left_calls(&observer->writer, hit, call.stack_pointer + 1);
+    else if (hit->event % KINDS == RETURN)
         leave(&observer->writer, hit, call);
     else
         TRY(enter(prober, hit, call));
@@ -242,7 +314,7 @@ static void prober_destroy(struct prober *prober)
 {
     if (!prober)
         return;
-    if (2 * prober->sites.count * prober->observer.taps.cpus.count > QUICKLY_CLOSED)
+    if (prober->observer.taps.by_id.count > QUICKLY_CLOSED)
         close_in_background(&prober->observer.taps);
     observer_deinit(&prober->observer);
     VEC_EACH(site, &prober->sites)

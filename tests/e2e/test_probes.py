@@ -86,6 +86,42 @@ def test_a_cxx_function_is_found_by_its_qualified_name(uprobes, trace, tmp_path)
     assert counts(trace) == {"box::open(int)": 1}
 
 
+@pytest.mark.parametrize("flags", [[], ["-O0", "-static"]])
+def test_exceptions_pass_through_probed_functions(uprobes, trace, tmp_path, flags):
+    thrower = compile_c(tmp_path / "thrower", ROOT / "tests/workloads/thrower.cc", *flags, compiler="c++")
+    said = sonde("record", "--probe", "shape_*", "--probe", "rest", "-o", trace, "--", thrower).stderr
+    jumps = "-O0" not in flags
+    assert ("shape_pointer may end by jumping" in said) == jumps and said.count("may end") == jumps
+    cleanup = "shape_cleanup" if jumps else "shape_pointer;shape_cleanup"
+    assert {row["path"]: row["count"] for row in report("calls", trace)["paths"]} == {
+        "shape_pointer": 10, cleanup: 10, f"{cleanup};shape_tail": 10, f"{cleanup};shape_tail;shape_throw": 10,
+        "shape_empty": 10, "rest": 5}
+    assert query(trace, "SELECT count(dur), min(dur) >= 20e6 FROM callstack WHERE name = 'rest'") == [[5, 1]]
+
+
+def test_a_call_ends_where_its_exception_is_caught(uprobes, trace, tmp_path):
+    thrower = compile_c(tmp_path / "thrower", ROOT / "tests/workloads/thrower.cc", compiler="c++")
+    sonde("record", "--probe", "shape_throw", "--probe", "doze", "-o", trace, "--", thrower)
+    assert query(trace, "SELECT name, count(dur), max(depth) FROM callstack GROUP BY 1 ORDER BY 1") == [
+        ["doze", 5, 0], ["shape_throw", 10, 0]]
+
+
+@needs_x86
+def test_the_kernels_return_probe_serves_only_without_exceptions(uprobes, trace, tmp_path):
+    source = tmp_path / "odd.c"
+    source.write_text("""#include <unistd.h>
+        __attribute__((noipa)) void odd(void) { __asm__ volatile("jmp 1f; .byte 0xb8; 1: nop; nop; nop; nop"); }
+        __attribute__((noipa)) void nap(void) { usleep(20000); }
+        int main(void) { odd(); nap(); return 0; }""")
+    flags = ("record", "--probe", "odd", "--probe", "nap", "-o", trace, "--")
+    for linking in ("-pie", "-static"):
+        sonde(*flags, compile_c(tmp_path / f"plain{linking}", source, linking))
+        assert counts(trace) == {"odd": 1, "nap": 1}
+        assert query(trace, "SELECT dur >= 20e6 FROM callstack WHERE name = 'nap'") == [[1]]
+    mixed = compile_c(tmp_path / "mixed", source, "-Wl,--no-as-needed", "-lstdc++")
+    assert "odd cannot be probed: its returns are unknown" in sonde(*flags, mixed, status=1).stderr
+
+
 def test_a_library_is_probed_and_watched_before_its_constructor(uprobes, watchpoints, program, trace):
     sonde("record", "--probe", "step:library_step", "--watch", "library_count", "-o", trace, "--", program, "calls")
     assert counts(trace) == {"library_step": 2}
