@@ -1,6 +1,7 @@
 """sonde farm lease and release."""
 import contextlib
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -99,6 +100,29 @@ def test_signals_reach_the_script_or_end_the_wait(boards):
             assert waiting.wait(PATIENCE) == 1
         job.terminate()
         assert job.wait(PATIENCE) == 128 + signal.SIGTERM
+    assert not holders()
+
+
+@pytest.mark.parametrize("ignored", [[], [signal.SIGHUP, signal.SIGINT]])
+def test_the_script_ignores_the_signals_that_it_would_without_a_lease(server, ignored):
+    enlist("a", server)
+    look = ["grep", "SigIgn", "/proc/self/status"]
+    options = {"preexec_fn": lambda: [signal.signal(number, signal.SIG_IGN) for number in ignored]}
+    assert sonde("farm", "lease", "--", *look, **options).stdout == subprocess.check_output(look, text=True, **options)
+
+
+def test_a_closed_log_or_sigquit_leaves_no_lease_behind(server):
+    enlist("a", server)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed:
+        assert lease("--ttl", "1h", script="echo ran", stderr=closed).stdout == "ran\n"
+    script = "trap 'exit 9' QUIT; echo; while :; do sleep 0.05; done"
+    with start_sonde("farm", "lease", "--ttl", "1h", "--", "sh", "-c", script, start_new_session=True,
+                     preexec_fn=lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL)) as job:
+        job.stdout.readline()
+        job.send_signal(signal.SIGQUIT)
+        assert job.wait(PATIENCE) == 9
     assert not holders()
 
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -10,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "client/cli/farm/holding.h"
+#include "client/cli/signals.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -36,15 +36,13 @@ enum {
     EXIT_SIGNAL = 128
 };
 
-static const int watched_signals[] = { SIGINT, SIGTERM, SIGHUP };
-
 struct job {
     struct fleet fleet;
     struct holding holding;
     uint64_t count, patience, period; // A count of UINT64_MAX is all.
     char **script;
     struct buf token, description, names;
-    struct event *signals[COUNT_OF(watched_signals)];
+    struct ending_signals signals;
     pid_t pid;
     int status;
     bool has_lost;
@@ -53,8 +51,7 @@ struct job {
 static void job_deinit(struct job *job)
 {
     holding_deinit(&job->holding);
-    for (size_t i = 0; i < COUNT_OF(job->signals); i++)
-        event_destroy(job->signals[i]);
+    ending_signals_deinit(&job->signals);
     fleet_deinit(&job->fleet);
     buf_deinit(&job->token);
     buf_deinit(&job->description);
@@ -134,7 +131,8 @@ static void on_signal(evutil_socket_t signal_number, short what, void *argument)
 {
     struct job *job = argument;
     // The terminal sends Ctrl-C to the script itself, and a second one would tell sonde in there to give up.
-    AUTO_FD terminal = signal_number == SIGINT ? open("/dev/tty", O_RDONLY | O_CLOEXEC) : -1;
+    bool has_key = signal_number == SIGINT || signal_number == SIGQUIT;
+    AUTO_FD terminal = has_key ? open("/dev/tty", O_RDONLY | O_CLOEXEC) : -1;
     if (!job->pid) {
         job->holding.interrupted = true;
         event_base_loopbreak(job->fleet.base);
@@ -168,6 +166,7 @@ static struct sonde_error *run_script(struct job *job)
     if (pid < 0)
         return sonde_error_errno("run %s", job->script[0]);
     if (pid == 0) {
+        ending_signals_restore(&job->signals);
         signal(SIGTERM, SIG_DFL);
         // Nobody renews the lease for a script that outlives us.
         prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -192,15 +191,7 @@ static struct sonde_error *lease_and_run(struct job *job)
     request->token = (char *)buf_string(&job->token);
     request->job = (char *)buf_string(&job->description);
     request->period_ms = (uint32_t)(job->period / NS_PER_MS);
-    for (size_t i = 0; i < COUNT_OF(watched_signals); i++) {
-        // What nohup has switched off stays so, for the script too.
-        struct sigaction before;
-        if (sigaction(watched_signals[i], NULL, &before) == 0 && before.sa_handler == SIG_IGN)
-            continue;
-        job->signals[i] = evsignal_new(job->fleet.base, watched_signals[i], on_signal, job);
-        if (!job->signals[i] || event_add(job->signals[i], NULL) < 0)
-            return sonde_error_no_memory();
-    }
+    TRY(ending_signals_watch(&job->signals, job->fleet.base, on_signal, job));
     TRY(holding_acquire(&job->holding, job->patience));
     VEC_EACH(claim, &job->holding.claims) {
         if (claim->state == CLAIM_HELD)
