@@ -134,6 +134,24 @@ def test_a_run_that_goes_on_is_caught_up_with(house, db, tmp_path):
 
 
 @is_heavy
+def test_a_repeat_that_never_began_is_replaced_by_what_became_of_it(house, db, tmp_path):
+    def stage(*entries):
+        run = write_run(tmp_path / "run", entries, id="1f", repeats=2, devices=["a", "b", "c"])
+        said = publish(run, house, db).stderr
+        return said, house.query(f"SELECT device, repeat, outcome FROM {db}.traces ORDER BY device, repeat")
+
+    first = [entry("a", frames([1])), entry("b", frames([1]))]
+    said, rows = stage(*first)
+    assert rows == [["a", 1, "ok"], ["a", 2, "missing"], ["b", 1, "ok"], ["b", 2, "missing"], ["c", 1, "missing"]]
+    assert "c#1" in said and "0 counters, 0 traces" in stage(*first)[0]
+    rest = [entry("a", frames([1] * 2), repeat=2), entry("b", repeat=2), entry("c", b"no trace")]
+    assert stage(*first, *rest)[1] == [["a", 1, "ok"], ["a", 2, "ok"], ["b", 1, "ok"], ["b", 2, "unreachable"],
+                                       ["c", 1, "unreadable"], ["c", 2, "missing"]]
+    assert "0 counters, 0 traces" in stage(*first, *rest)[0]
+    assert house.query(f"SELECT count() FROM {db}.slices") == [[4]]
+
+
+@is_heavy
 def test_text_stays_text(house, db, tmp_path):
     text = "'); DROP TABLE x; --\\N\t`é\\"
     run = write_run(tmp_path / "run", [entry(f"{text}\n", frames([1], name=text), tags=[text])], id=text,

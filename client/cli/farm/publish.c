@@ -20,6 +20,7 @@
 // What the server has of one trace in one table.
 struct held {
     uint64_t rows, bytes;
+    bool was_missing; // Its repeat had not begun.
 };
 
 struct batch {
@@ -118,7 +119,8 @@ static struct sonde_error *read_held(struct publisher *self, size_t table, bool 
     SCOPED(buf) sql = { 0 };
     struct bytes answer;
     buf_printf(&sql, "SELECT hex(`device`), `repeat`, count(), max(`seq`) + 1, %s FROM `%s`.`%s` WHERE `run` = ",
-               table == HISTORY_TRACES ? "max(`bytes`)" : "0", self->database, history_tables[table].name);
+               table == HISTORY_TRACES ? "max(`bytes`), min(`outcome` = 'missing')" : "0, 0", self->database,
+               history_tables[table].name);
     append_text(&sql, sonde_run_info(self->run)->id);
     buf_append_string(&sql, " GROUP BY `device`, `repeat` FORMAT TabSeparated");
     TRY(clickhouse_send(self->server, &sql, &answer));
@@ -127,7 +129,7 @@ static struct sonde_error *read_held(struct publisher *self, size_t table, bool 
         return sonde_error_no_memory();
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;) {
         const char *device = strsep(&line, "\t");
-        uint64_t repeat, count, rows, bytes, *const numbers[] = { &repeat, &count, &rows, &bytes };
+        uint64_t repeat, count, rows, bytes, missing, *const numbers[] = { &repeat, &count, &rows, &bytes, &missing };
         for (size_t i = 0; i < COUNT_OF(numbers); i++) {
             AUTO(sonde_error) err = units_parse_count(strsep(&line, "\t") ?: "", 0, UINT64_MAX, numbers[i]);
             if (err)
@@ -135,7 +137,7 @@ static struct sonde_error *read_held(struct publisher *self, size_t table, bool 
         }
         struct held *held = find_held(self, table, device, repeat);
         if (held)
-            *held = (struct held){ rows, bytes };
+            *held = (struct held){ rows, bytes, missing };
         *has_doubles |= count > rows;
     }
     return NULL;
@@ -184,7 +186,8 @@ static struct sonde_error *add_trace(struct publisher *self, size_t index)
 {
     const struct sonde_run_trace *trace = sonde_run_trace(self->run, index);
     const struct held *known = &self->batches[HISTORY_TRACES].held[index];
-    if (known->rows && known->bytes == trace->size)
+    bool is_known = known->rows && (!known->was_missing || strcmp(trace->outcome, "missing") == 0);
+    if (is_known && known->bytes == trace->size)
         return NULL;
     if (known->bytes || strcmp(trace->outcome, "recording") == 0) {
         log_warning("%s is left out: %s", trace->name,
@@ -197,9 +200,9 @@ static struct sonde_error *add_trace(struct publisher *self, size_t index)
     sqlite3 *db = NULL;
     TRY(sonde_run_read_trace(self->run, index, buf_string(&self->queries), &reader));
     TRY(sonde_reader_database(reader, &db));
-    if (known->rows && !trace->size) // It is still unreadable.
+    if (is_known && !trace->size) // It is still unreadable.
         return NULL;
-    // The row of a trace that was missing is replaced.
+    // The row of a trace that had no file is replaced.
     for (size_t table = 0; table < HISTORY_TABLES; table++)
         TRY(add_rows(self, table, index, table == HISTORY_TRACES ? 0 : self->batches[table].held[index].rows, db));
     return NULL;
