@@ -178,6 +178,34 @@ def test_resume_records_the_remaining_repeats(farm, run, numbers):
     assert "nothing" in sonde("farm", "record", "--resume", run).stderr
 
 
+def test_a_repeat_that_ctrl_c_has_cut_is_not_ok_and_is_recorded_anew(farm, run, tmp_path):
+    farm("a", flags=["--allow-launch", pwd.getpwuid(os.geteuid()).pw_name])
+    script = f"exec 2>/dev/null; cd {tmp_path}; mkdir first || ! mkdir second || {{ echo cut; exec sleep 600; }}"
+    with start_sonde("farm", "record", "-o", run, "--repeat", 2, "--stats", *PATIENT, "--", "sh", "-c", script) as host:
+        wait_until((run / "a.2.log").exists, "the second repeat")
+        host.send_signal(signal.SIGINT)
+        assert host.wait(PATIENCE) == 1 and "--resume" in host.stderr.read()
+    assert (outcomes(run, 1), outcomes(run, 2)) == ({"a": "ok"}, {"a": "interrupted"})
+    assert "interrupted" in sonde("info", run).stdout and htrace.read(run / "a.2.htrace")
+    sonde("farm", "record", "-o", run, "--resume", *PATIENT)
+    assert outcomes(run, 2) == {"a": "ok"} and sorted(os.listdir(run)) == ["a.1.htrace", "a.2.htrace", "manifest.json"]
+
+
+def test_ctrl_c_before_the_start_blames_no_device(farm, start_server, run, numbers):
+    farm("quick")
+    slow = start_server()
+    with Proxy(slow.address) as proxy:
+        enlist("slow", slow, address=proxy.address)
+        proxy.stall()
+        with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT) as host:
+            wait_until(lambda: "session" in traces(run).get(("quick", 1), {}), "the quick one to prepare")
+            host.send_signal(signal.SIGINT)
+            assert host.wait(PATIENCE) == 1
+        assert outcomes(run) == {"quick": "interrupted", "slow": "interrupted"}
+        proxy.resume()
+        sonde("farm", "record", "-o", run, "--resume", *PATIENT)
+
+
 @pytest.mark.parametrize("flags, cause", [(["--repeat", 2], "ends by itself"), (["--require", 2], "more than"),
                                           (["--detach"], "for 'sonde record'"), (["--repeat", 0], "--repeat")])
 def test_a_mistake_leaves_no_folder(run, flags, cause):

@@ -268,9 +268,9 @@ void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage 
 
 const char *failure_word(const struct sonde_error *err)
 {
-    bool silent =
-        err->code == SONDE_UNAVAILABLE || err->code == SONDE_DEADLINE_EXCEEDED || err->code == SONDE_CANCELLED;
-    return silent ? "unreachable" : "refused";
+    if (err->code == SONDE_CANCELLED)
+        return "interrupted";
+    return err->code == SONDE_UNAVAILABLE || err->code == SONDE_DEADLINE_EXCEEDED ? "unreachable" : "refused";
 }
 
 void member_print_tags(const struct member *member, struct sheet *sheet)

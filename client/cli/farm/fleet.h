@@ -101,7 +101,8 @@ void fleet_wait(struct fleet *fleet);
 void fleet_call(struct fleet *fleet, const char *method, const ProtobufCMessage *request,
                 const ProtobufCMessageDescriptor *response_type);
 
-// "unreachable" if the device could not be asked, and "refused" if it, or its certificate, has said no.
+// "unreachable" if the device could not be asked, "refused" if it or its certificate has said no, and "interrupted" if
+// we did not wait for it.
 const char *failure_word(const struct sonde_error *err);
 
 // A cell with the member's tags.

@@ -195,6 +195,26 @@ json_t *manifest_add_trace(struct manifest *manifest, const struct member *membe
     return manifest->failed ? NULL : trace;
 }
 
+static bool is_interrupted(const json_t *trace)
+{
+    return strcmp(trace_text(trace, "outcome"), "interrupted") == 0;
+}
+
+void manifest_drop_interrupted(struct manifest *manifest)
+{
+    json_t *traces = json_object_get(manifest->root, "traces");
+    for (size_t i = json_array_size(traces); i-- > 0;) {
+        const json_t *trace = json_array_get(traces, i);
+        if (!is_interrupted(trace))
+            continue;
+        const char *files[] = { trace_text(trace, "file"), trace_text(trace, "output") };
+        for (size_t j = 0; j < COUNT_OF(files); j++)
+            if (!strchr(files[j], '/'))
+                unlinkat(manifest->lock_fd, files[j], 0);
+        manifest->is_dirty |= json_array_remove(traces, i) == 0;
+    }
+}
+
 void manifest_set_clock(struct manifest *manifest, json_t *trace, const struct sonde_clock_estimate *clock)
 {
     if (clock)
@@ -221,5 +241,6 @@ bool trace_session(const json_t *trace, uint64_t *server, uint32_t *id)
 
 bool trace_is_open(const json_t *trace)
 {
-    return !trace || strcmp(trace_text(trace, "outcome"), "recording") == 0 || json_object_get(trace, "session");
+    return !trace || strcmp(trace_text(trace, "outcome"), "recording") == 0 || is_interrupted(trace) ||
+           json_object_get(trace, "session");
 }

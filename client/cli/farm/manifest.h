@@ -41,6 +41,9 @@ struct sonde_error *manifest_finish(struct manifest *manifest, bool *can_resume)
 json_t *manifest_find_trace(const struct manifest *manifest, const char *device, uint32_t repeat);
 json_t *manifest_add_trace(struct manifest *manifest, const struct member *member, uint32_t repeat);
 
+// Removes the entries and files of what Ctrl-C has cut short, so that it is recorded anew.
+void manifest_drop_interrupted(struct manifest *manifest);
+
 // These two do nothing without an entry. The first takes `value` over, and the second removes the key for NULL.
 void manifest_set(struct manifest *manifest, json_t *trace, const char *key, json_t *value);
 void manifest_set_text(struct manifest *manifest, json_t *trace, const char *key, const char *text);

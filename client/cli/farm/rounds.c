@@ -15,6 +15,7 @@
 struct seat {
     struct take take;
     bool was_silent; // In the round before. The others hardly wait for it.
+    bool was_stopped;
 };
 
 struct rounds {
@@ -60,12 +61,26 @@ static void stop_all(struct rounds *rounds)
 {
     rounds->signalled_at = clock_boottime();
     VEC_EACH(seat, &rounds->seats)
-        if (seat->take.recording)
+        if ((seat->was_stopped = seat->take.recording != NULL))
             sonde_recording_stop(seat->take.recording);
+}
+
+// Ctrl-C is a good end for a single recording. Among repeats, a part would be compared with whole ones.
+static void mark_cut_repeats(const struct rounds *rounds)
+{
+    struct manifest *manifest = rounds->site.manifest;
+    VEC_EACH(seat, &rounds->seats) {
+        json_t *trace = seat->take.trace;
+        if (seat->was_stopped && manifest->shape.repeats > 1 && strcmp(trace_text(trace, "outcome"), "ok") == 0) {
+            manifest_set_text(manifest, trace, "outcome", "interrupted");
+            manifest_set_text(manifest, trace, "error", "stopped before the repeat was over");
+        }
+    }
 }
 
 static void save(struct rounds *rounds)
 {
+    mark_cut_repeats(rounds);
     rounds->saved_at = clock_boottime();
     if (!rounds->error && (rounds->error = manifest_save(rounds->site.manifest)))
         stop_all(rounds);
@@ -213,6 +228,7 @@ struct sonde_error *rounds_record(struct fleet *fleet, struct manifest *manifest
             return sonde_error_no_memory();
     TRY(ending_signals_watch(&rounds.signals, fleet->base, on_signal, &rounds));
 
+    manifest_drop_interrupted(manifest);
     struct run_shape shape = manifest->shape;
     bool is_warm = manifest_find_trace(manifest, fleet->members.items[0].entry->name, 1);
     for (uint32_t i = 1; i <= shape.warmup && !is_warm && !rounds.signalled_at; i++) {
