@@ -4,6 +4,7 @@
 
 #include "client/cli/farm/fleet.h"
 #include "common/log.h"
+#include "proto/sonde.pb-c.h"
 
 static const char help[] =
     "usage: sonde enroll NAME --via ssh://[USER@]HOST[:PORT] [--install BUNDLE] [OPTION...]\n"
@@ -15,8 +16,8 @@ static const char help[] =
     "  --install BUNDLE      first install this file from deploy/bundle, or upgrade to it\n"
     "  --dir DIR             Sonde's folder on the device (default: /opt/sonde for root, else ~/sonde)\n"
     "  --listen [HOST]:PORT  where the server listens from now on (default: as before, or else :50051)\n"
-    "  --address HOST[:PORT] where clients reach it (default: as before while it answers there, or else the HOST of\n"
-    "                        --via and the server's port)\n"
+    "  --address HOST[:PORT] where clients reach it (default: as before while this board answers there, or else the\n"
+    "                        HOST of --via and the server's port)\n"
     "  --tag TAG             for picking devices; repeats (default: the tags that it had)\n"
     "  --ca DIR              the authority (default: SONDE_CA, or else sonde/ca in the XDG config folder, which is\n"
     "                        made if you have no certificates yet)\n"
@@ -35,12 +36,11 @@ static void request_deinit(struct request *request)
     free(request->usual_authority);
 }
 
-// Without `save`, it only checks that the device could be listed.
-static struct sonde_error *list_device(const struct request *request, const char *address, bool save)
+static struct sonde_error *put_device(const struct request *request, const char *address,
+                                      enum sonde_inventory_access access, struct sonde_inventory **ret)
 {
-    AUTO(sonde_inventory) inventory = NULL;
-    TRY(sonde_inventory_open(NULL, save ? SONDE_INVENTORY_EDIT : SONDE_INVENTORY_READ, &inventory));
-    const struct sonde_inventory_entry *old = sonde_inventory_find(inventory, request->options.name);
+    TRY(sonde_inventory_open(NULL, access, ret));
+    const struct sonde_inventory_entry *old = sonde_inventory_find(*ret, request->options.name);
     struct sonde_inventory_entry entry = {
         .size = sizeof entry,
         .name = request->options.name,
@@ -48,7 +48,14 @@ static struct sonde_error *list_device(const struct request *request, const char
         .certs = old && !request->certs ? old->certs : request->certs,
         .tags = old && !request->tags.items[0] ? old->tags : request->tags.items,
     };
-    TRY(sonde_inventory_put(inventory, &entry));
+    return sonde_inventory_put(*ret, &entry);
+}
+
+// Without `save`, it only checks that the device could be listed.
+static struct sonde_error *list_device(const struct request *request, const char *address, bool save)
+{
+    AUTO(sonde_inventory) inventory = NULL;
+    TRY(put_device(request, address, save ? SONDE_INVENTORY_EDIT : SONDE_INVENTORY_READ, &inventory));
     return save ? sonde_inventory_save(inventory) : NULL;
 }
 
@@ -89,6 +96,34 @@ static char *earlier_address(const char *name)
                                                                                                  : NULL;
 }
 
+static struct sonde_error *greet(const struct request *request, const char *address, Pb__HelloResponse **ret)
+{
+    AUTO(sonde_inventory) inventory = NULL;
+    TRY(put_device(request, address, SONDE_INVENTORY_READ, &inventory));
+    const struct sonde_inventory_entry *entry = sonde_inventory_find(inventory, request->options.name);
+    struct sonde_client *client = NULL;
+    TRY(sonde_connect(entry->device, entry->certs, &client));
+    SCOPED(sonde_bytes) response = { 0 };
+    struct sonde_error *err = sonde_client_call_and_wait(client, "Hello", (struct sonde_bytes){ 0 }, &response);
+    sonde_client_destroy(client);
+    return err ? err : message_unpack(&pb__hello_response__descriptor, bytes_of_public(response), ret);
+}
+
+// The earlier address may have been chosen by hand. It gives way only if the new one answers, and it does not lead to
+// that same server: the board that this one replaces may still be running there.
+static const char *choose_address(const struct request *request, const char *earlier, const char *found)
+{
+    if (!earlier || strcmp(earlier, found) == 0)
+        return found;
+    AUTO_PB(Pb__HelloResponse) here = NULL;
+    AUTO_PB(Pb__HelloResponse) there = NULL;
+    sonde_error_destroy(greet(request, found, &here));
+    if (!here)
+        return earlier;
+    sonde_error_destroy(greet(request, earlier, &there));
+    return there && there->instance == here->instance ? earlier : found;
+}
+
 static struct sonde_error *list_and_call(const struct request *request, const char *address)
 {
     const char *name = request->options.name;
@@ -109,16 +144,8 @@ static struct sonde_error *enroll(struct request *request)
     AUTO_FREE char *address = NULL;
     TRY(find_authority(request));
     TRY(sonde_error_wrap(sonde_enroll(&request->options, &address), "enroll %s", name));
-    AUTO_FREE char *earlier = request->address ? NULL : earlier_address(name);
-    if (!earlier || strcmp(earlier, address) == 0)
-        return list_and_call(request, request->address ? request->address : address);
-    // The earlier one may have been chosen by hand, so only an address that answers takes its place.
-    AUTO(sonde_error) err = list_and_call(request, earlier);
-    AUTO(sonde_error) second = err ? list_and_call(request, address) : NULL;
-    if (!second)
-        return NULL;
-    TRY(list_device(request, earlier, true));
-    return TAKE(err);
+    AUTO_FREE char *earlier = earlier_address(name);
+    return list_and_call(request, request->address ? request->address : choose_address(request, earlier, address));
 }
 
 static const char **value_of(struct request *request, int option)

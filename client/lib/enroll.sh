@@ -16,7 +16,7 @@ if [ -z "$home" ]; then
     # Debian's package keeps its config there.
     if [ "$step" != install ] && [ ! -e "$home" ] && [ -e /etc/sonde/sonded.conf ]; then home=/etc/sonde; fi
 fi
-case $home in /*) ;; *) home=$HOME/$home ;; esac
+case $home in /*) ;; *) home=$HOME/${home#\~/} ;; esac
 stage=$home/.enroll config=$home/sonded.conf
 
 setting() {

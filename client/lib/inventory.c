@@ -195,7 +195,8 @@ const struct sonde_inventory_entry *sonde_inventory_find(const struct sonde_inve
     return NULL;
 }
 
-static struct sonde_error *describe(const struct sonde_inventory_entry *entry, json_t *object)
+// `old_certs` is the folder that `object` names so far. The same one keeps its spelling, which may be relative.
+static struct sonde_error *describe(const struct sonde_inventory_entry *entry, const char *old_certs, json_t *object)
 {
     json_t *tags = json_array();
     if (json_object_set_new(object, "address", json_string(entry->address ? entry->address : "")) < 0 ||
@@ -209,11 +210,16 @@ static struct sonde_error *describe(const struct sonde_inventory_entry *entry, j
         if (first == tag && json_array_append_new(tags, json_string(*tag)) < 0)
             return sonde_error_no_memory();
     }
-    if (!entry->certs)
+    if (!entry->certs) {
+        json_object_del(object, "certs");
         return NULL;
+    }
+    AUTO_FREE char *old = old_certs ? realpath(old_certs, NULL) : NULL;
     AUTO_FREE char *certs = realpath(entry->certs, NULL);
     if (!certs)
         return sonde_error_errno("find the certs folder %s", entry->certs);
+    if (old && strcmp(old, certs) == 0)
+        return NULL;
     return json_object_set_new(object, "certs", json_string(certs)) < 0 ? invalid("%s is not UTF-8", certs) : NULL;
 }
 
@@ -221,9 +227,10 @@ struct sonde_error *sonde_inventory_put(struct sonde_inventory *inventory, const
 {
     struct sonde_inventory_entry wanted;
     TRY(API_READ(&wanted, given));
-    json_auto_t *object = json_object();
+    const struct sonde_inventory_entry *old = sonde_inventory_find(inventory, wanted.name ? wanted.name : "");
+    json_auto_t *object = old ? json_copy(json_object_get(inventory->devices, old->name)) : json_object();
     SCOPED(entry) trial = { 0 };
-    TRY(describe(&wanted, object));
+    TRY(describe(&wanted, old ? old->certs : NULL, object));
     TRY(read_entry(inventory->folder, wanted.name, object, &trial));
     if (json_object_set(inventory->devices, wanted.name, object) < 0)
         return sonde_error_no_memory();

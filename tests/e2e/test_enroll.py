@@ -1,9 +1,6 @@
 """sonde enroll, through a real sshd whose logins have only BusyBox."""
-import getpass
 import json
 import os
-import shlex
-import shutil
 import socket
 import stat
 import subprocess
@@ -11,41 +8,14 @@ from pathlib import Path
 
 import pytest
 from harness import SONDED, sonde
+from harness.board import Board
 from harness.deploy import run
-
-
-class Board:
-    def __init__(self, sshd, folder):
-        self.home, self.tools, self.sent = folder / "my $onde", folder / "tools", folder / "sent"
-        self.via = f"ssh://{getpass.getuser()}@127.0.0.1:{sshd.port}"
-        self.tools.mkdir()
-        run(shutil.which("busybox"), "--install", "-s", self.tools)
-        self.home.mkdir()
-        self.config = self.home / "sonded.conf"
-        self.config.write_text(f'socket: "{folder}/socket"\nlisten: ["127.0.0.1:0"]')
-        # Every login runs this, which also keeps all that the board prints.
-        login = folder / "login"
-        sanitizers = "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in os.environ.items()
-                             if name.endswith("SAN_OPTIONS"))
-        login.write_text(f'{sanitizers}export PATH={self.tools}\nset -o pipefail\necho Welcome\n'
-                         f'sh -c "$SSH_ORIGINAL_COMMAND" | tee -a {self.sent}\n')
-        key = sshd.folder / "user.pub"
-        key.write_text(f'command="{self.tools}/sh {login}" {key.read_text()}')
-
-    def enroll(self, *flags, **options):
-        return sonde("enroll", "rig7", "--via", self.via, "--dir", self.home, *flags, **options).stderr
-
-    @property
-    def key(self):
-        return (self.home / "certs/identity.key").read_text()
 
 
 @pytest.fixture
 def board(sshd, tmp_path_factory):
-    board = Board(sshd, tmp_path_factory.mktemp("b"))
-    yield board
-    if (board.home / "service").exists():
-        run(board.home / "service", "stop")
+    with Board(sshd, tmp_path_factory.mktemp("b")) as board:
+        yield board
 
 
 def listed():
@@ -75,6 +45,19 @@ def test_enrolling_again_keeps_an_address_that_was_given(board, packed):
     board.enroll("--listen", f"127.0.0.1:{port}", "--address", f"localhost:{port}")
     assert f"answers at localhost:{port}" in board.enroll()
     assert listed()[0]["address"] == f"localhost:{port}"
+
+
+def test_a_board_takes_the_place_of_a_namesake_that_still_answers(board, packed, pki, start_server):
+    old = start_server("--certs", pki.issue_device("rig7"), "--listen", "127.0.0.1:0", pki=None)
+    sonde("farm", "add", "rig7", "{}:{}".format(*old.address), "--certs", pki.admin)
+    board.enroll("--install", packed, "--ca", pki.ca)
+    old.stop()
+    sonde("plugins", "--device", "rig7")
+
+
+def test_a_tilde_in_the_folder_is_the_home_on_the_board(board, packed, sshd):
+    board.enroll("--install", packed, "--dir", f"~/{os.path.relpath(board.home, sshd.folder)}")
+    assert board.key and not (sshd.folder / "~").exists()
 
 
 def test_a_failed_enrolment_leaves_the_board_as_it_was(board, packed, pki, tmp_path):

@@ -57,6 +57,12 @@ def test_an_edit_keeps_what_people_wrote(tmp_path, monkeypatch):
     sonde("farm", "add", "b", "h")
     assert json.loads(shared.read_text())["devices"]["a"] == {"address": "h", "certs": "alice", "shelf": 3}
     assert link.is_symlink() and str(tmp_path / "alice") in sonde("farm", "list", "b", "a").stdout
+    (tmp_path / "alice").mkdir()
+    sonde("farm", "add", "a", "moved", "--certs", tmp_path / "alice", "--replace")
+    assert json.loads(shared.read_text())["devices"]["a"] == {"address": "moved", "certs": "alice", "shelf": 3,
+                                                              "tags": []}
+    sonde("farm", "add", "a", "moved", "--replace")
+    assert "certs" not in json.loads(shared.read_text())["devices"]["a"]
 
 
 @pytest.mark.parametrize("text, cause", [('{"version": 1,\n"devices": {,}}', "line 2"), ('{"version": 2}', "upgrade"),
