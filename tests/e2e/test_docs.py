@@ -3,17 +3,13 @@ import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from harness import BUILD, ROOT, SONDE, pages, sonde
-from harness.programs import PATIENCE, Process
-from harness.timing import TRACE_FLAGS
+from harness import BUILD, ROOT, pages, sonde
+from harness.reader import Reader
 
 sys.path.append(str(ROOT / "tests/compat"))
 
@@ -28,39 +24,8 @@ NOT_IN_THAT_TRACE = "holds no|lies beyond|no .* matches|has no device|no stack h
 
 
 @pytest.fixture
-def installed(tmp_path, monkeypatch):
-    """A reader's shell at the top of the tree, with this build for an installation and no desktop."""
-    top, extras = tmp_path / "top", tmp_path / "extras"
-    for folder in (top, extras):
-        folder.mkdir()
-    for name in ("deploy", "plugins"):
-        (top / name).symlink_to(ROOT / name)
-    (extras / "sonde-trace.pc").write_text(f"Name: -\nDescription: -\nVersion: 0\nLibs: {shlex.join(TRACE_FLAGS)}\n")
-    monkeypatch.setenv("PKG_CONFIG_PATH", str(extras))
-    monkeypatch.setenv("PATH", str(SONDE.parent), prepend=":")
-    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.chdir(top)
-
-
-def view(words):
-    with Process(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as viewer:
-        address = re.search(r"http://127\.0\.0\.1:\S+", viewer.stdout.readline())[0]
-        page = build_opener(ProxyHandler({})).open(address, timeout=PATIENCE).read().decode()
-        viewer.send_signal(signal.SIGINT)
-        assert "<script" in page and viewer.wait(PATIENCE) == 0
-    return address
-
-
-def type_in(line, words):
-    """Gives the output. The line must succeed, unless its comment says otherwise."""
-    if words[:2] == ["sonde", "view"]:
-        return view(words)
-    result = subprocess.run(["bash", "-o", "pipefail", "-c", line.removeprefix("sudo ")], stdin=subprocess.DEVNULL,
-                            capture_output=True, text=True, timeout=PATIENCE)
-    status = re.search(r"# exits with (\d)", line)
-    assert result.returncode == (int(status[1]) if status else 0), f"{line}\n{result.stderr}"
-    return result.stdout
+def reader(tmp_path, monkeypatch):
+    return Reader(tmp_path, monkeypatch)
 
 
 def long_words(text):
@@ -68,17 +33,17 @@ def long_words(text):
     return set(re.findall(r"[A-Za-z_]{4,}", text))
 
 
-def test_the_readmes_local_commands_run(installed):
+def test_the_readmes_local_commands_run(reader):
     if PARANOID > 2 and os.geteuid() != 0:
         pytest.skip("perf_event_paranoid forbids sampling")
     Path("Makefile").write_text(f"all:\n\t{BUILD}/deploy/demo/sonde-demo 1\n")
     _, (_, script) = pages.blocks(ROOT / "README.md")  # The first is test_quickstart.py, and this suite itself.
-    said = {words[1]: type_in(line, words) for line, words in pages.lines(script) if "--device" not in words}
+    said = {words[1]: reader.type(line) for line, words in pages.lines(script) if "--device" not in words}
     assert "simulate_physics" in said["report"] and int(said["sql"].split()[-1]) > 0
 
 
-def test_the_tutorial_runs_and_shows_what_it_says(root, installed, sshd, start_server, tmp_path):
-    stand_ins = {"ssh://board": shlex.quote(sshd.device(tmp_path / "nobody-listens")[1])}
+def test_the_tutorial_runs_and_shows_what_it_says(root, reader, sshd, start_server, tmp_path):
+    reader.stand_ins["ssh://board"] = shlex.quote(sshd.device(tmp_path / "nobody-listens")[1])
     said, shown = "", []
     for language, text in pages.blocks(DOCS / "tutorial.md"):
         if language != "sh":
@@ -89,10 +54,9 @@ def test_the_tutorial_runs_and_shows_what_it_says(root, installed, sshd, start_s
         for line, words in pages.lines(text):
             if words[0] == "sonded":
                 server = start_server(*(word.replace(":50051", "127.0.0.1:0") for word in words[1:]), pki=None)
-                stand_ins["192.0.2.7"] = "{}:{}".format(*server.address)
+                reader.stand_ins["192.0.2.7"] = "{}:{}".format(*server.address)
                 continue
-            line = re.sub(r"ssh://\S+|\d+\.\d+\.\d+\.\d+", lambda address: stand_ins[address[0]], line)
-            said += type_in(line, words)
+            said += reader.type(line)
     assert {"simulate_physics", "cache_thumbnail", "autosave"} <= long_words("".join(shown))
     assert "cpu-plugin" in said
 
