@@ -18,14 +18,20 @@ bool cpu_line_next(struct bytes *stat, struct cpu_line *line)
     return false;
 }
 
-// The kernel moves time between idle and iowait after the fact, so only their sum is used, and held if it falls.
-static struct cpu_time advance(struct cpu_time last, const uint64_t *ticks)
+// False if the idle time has fallen: many kernels start it anew when a core comes back, which a suspend makes it do
+// unseen. They also move time between idle and iowait after the fact, so only the sum of the two is used.
+static bool advance(struct cpu_core *core, const uint64_t *ticks)
 {
-    uint64_t other = ticks[CPU_NICE] + ticks[CPU_IRQ] + ticks[CPU_SOFTIRQ] + ticks[CPU_STEAL];
-    struct cpu_time next = { .user = MAX(last.user, ticks[CPU_USER]), .system = MAX(last.system, ticks[CPU_SYSTEM]) };
-    next.busy = next.user + next.system + MAX(last.busy - last.user - last.system, other);
-    next.all = next.busy + MAX(last.all - last.busy, ticks[CPU_IDLE] + ticks[CPU_IOWAIT]);
-    return next;
+    uint64_t idle = ticks[CPU_IDLE] + ticks[CPU_IOWAIT];
+    bool goes_on = idle >= core->idle.reading;
+    counter_update(&core->idle, idle);
+    counter_update(&core->user, ticks[CPU_USER]);
+    counter_update(&core->system, ticks[CPU_SYSTEM]);
+    counter_update(&core->other, ticks[CPU_NICE] + ticks[CPU_IRQ] + ticks[CPU_SOFTIRQ] + ticks[CPU_STEAL]);
+    uint64_t busy = core->user.total + core->system.total + core->other.total;
+    core->previous = core->now;
+    core->now = (struct cpu_time){ core->user.total, core->system.total, busy, busy + core->idle.total };
+    return goes_on;
 }
 
 static void add_change(struct cpu_time *sum, const struct cpu_core *core)
@@ -51,10 +57,8 @@ struct sonde_error *cpu_times_update(struct cpu_times *times, struct bytes stat)
         while (next < (size_t)line.core)
             times->cores.items[next++].online = false;
         struct cpu_core *core = &times->cores.items[next++];
-        core->previous = core->now;
-        core->now = advance(core->previous, line.ticks);
         // What a core brings along when it comes online did not happen in this interval.
-        if (!core->online && !is_first)
+        if (!advance(core, line.ticks) || (!core->online && !is_first))
             core->previous = core->now;
         core->online = true;
         add_change(&times->now, core);

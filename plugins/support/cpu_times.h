@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/procfs.h"
+#include "plugins/support/counter.h"
 
 enum cpu_column {
     CPU_USER,
@@ -32,6 +33,7 @@ struct cpu_time {
 struct cpu_core {
     bool online;
     struct cpu_time now, previous;
+    struct counter user, system, other, idle;
 };
 
 // Zero is the state before the first update.

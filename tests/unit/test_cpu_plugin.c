@@ -54,9 +54,22 @@ static void falling_iowait_gives_no_absurd_load(void **state)
     write_cores(host, "cpu0 150 0 0 1090 460 0 0 0\n");
     assert_true(sample(host)->total_load == 50);
     write_cores(host, "cpu0 160 0 0 1090 10 0 0 0\n");
+    assert_true(sample(host)->total_load == 50);
+}
+
+static void idle_time_that_starts_anew_does_not_make_a_core_busy(void **state)
+{
+    struct fake_host *host = *state;
+    write_cores(host, "cpu0 0 0 0 90000\ncpu1 0 0 0 90000\n");
+    assert_int_equal(start(host, ""), 0);
+    sample(host);
+    write_cores(host, "cpu0 10 0 0 90090\ncpu1 10 0 0 30\n");
+    assert_true(sample(host)->total_load == 10);
+    write_cores(host, "cpu0 20 0 0 90180\ncpu1 40 0 0 100\n");
     Pb__CpuData *data = sample(host);
-    assert_true(data->total_load == 100);
-    assert_true(data->cpu_usage_info->system_boot_time_ms > data->cpu_usage_info->prev_system_boot_time_ms);
+    const Pb__CpuCoreUsageInfo *core = data->cpu_usage_info->cores[1];
+    assert_true(data->total_load == 20);
+    assert_int_equal(core->system_boot_time_ms - core->prev_system_boot_time_ms, 1000);
 }
 
 static void cores_may_be_offline_and_come_back(void **state)
@@ -176,6 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         fake_host_test(loads_are_shares_of_the_interval),
         fake_host_test(falling_iowait_gives_no_absurd_load),
+        fake_host_test(idle_time_that_starts_anew_does_not_make_a_core_busy),
         fake_host_test(cores_may_be_offline_and_come_back),
         fake_host_test(a_missing_frequency_file_leaves_only_that_value_unknown),
         fake_host_test(odd_thread_names_keep_their_time_and_decode),
