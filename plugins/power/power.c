@@ -22,10 +22,12 @@ static struct sonde_error *power_sample(struct poller *poller)
 {
     struct power_sample *sample = &((struct power *)poller)->sample;
     const struct sonde_host *host = poller->host;
-    sample->from = sample->to;
-    sample->to = MAX(clock_boottime(), sample->from + 1);
+    uint64_t now = MAX(clock_boottime(), sample->to + 1);
     if (sample->types & PROCESS_TYPES)
-        TRY(shares_update(&sample->shares, poller, sample->types & POWER_TYPE(APP_DETAIL), sample->from));
+        TRY(shares_update(&sample->shares, poller, sample->types & POWER_TYPE(APP_DETAIL), sample->to));
+    // Only now: the CPU time of a lost sample turns up in the next, whose interval must then cover both.
+    sample->from = sample->to;
+    sample->to = now;
     TRY(sensors_read(&sample->sensors));
     shares_estimate(&sample->shares, &sample->sensors, (double)(sample->to - sample->from) / (double)NS_PER_S);
 

@@ -1,5 +1,7 @@
 #include "plugins/support/poller.h"
 
+#include <errno.h>
+
 // Leaves room below the largest payload for the field that crosses the line.
 #define FULL_SIZE (2 * MIB)
 
@@ -50,13 +52,33 @@ void poller_stop(void *state)
     free(poller);
 }
 
+// A shortage of descriptors passes. The first sample must be whole, because plugins set their state up in it.
+static bool can_skip(const struct poller *poller, const struct sonde_error *err)
+{
+    return poller->samples && (err->errno_value == EMFILE || err->errno_value == ENFILE);
+}
+
+static void skip_sample(struct poller *poller, struct sonde_error *err)
+{
+    const struct sonde_host *host = poller->host;
+    if (!poller->noted_skip)
+        host->note(host, "samples are lost while sonded has no descriptor left: %s; raise its limit", err->message);
+    poller->noted_skip = true;
+    host->loss(host, 1);
+    sonde_error_destroy(err);
+}
+
 int poller_sample(void *state)
 {
     struct poller *poller = state;
     buf_clear(&poller->out);
     struct sonde_error *err = poller->type->sample(poller);
+    if (!err)
+        err = plugin_emit(poller->host, &poller->out, 1);
+    else if (can_skip(poller, err))
+        skip_sample(poller, TAKE(err));
     poller->samples++;
-    return plugin_status(poller->host, err ? err : plugin_emit(poller->host, &poller->out, 1));
+    return plugin_status(poller->host, err);
 }
 
 // A last sample gives even the shortest run an interval, and makes its totals final.

@@ -15,7 +15,7 @@ struct poller_type {
     // Acts on the config, and returns a plugin status. Optional.
     int (*configure)(struct poller *poller);
 
-    // Appends one sample to `out`.
+    // Appends one sample to `out`. After one that failed for want of a descriptor, it is called again as usual.
     struct sonde_error *(*sample)(struct poller *poller);
 
     // Releases the rest of the state, also after configure has failed.
@@ -27,10 +27,10 @@ struct poller {
     const struct sonde_host *host;
     void *config; // Unpacked.
     int proc_fd;
-    uint64_t samples; // Finished so far.
+    uint64_t samples; // Finished or lost so far.
     struct buf text;  // The file that was read last.
     struct buf out;
-    bool noted_split;
+    bool noted_split, noted_skip;
 };
 
 int poller_prepare(const struct poller_type *type, const struct sonde_host *host, const void *config, size_t size,

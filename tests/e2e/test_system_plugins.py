@@ -1,13 +1,14 @@
 """The five polled system plugins, against the real kernel and a program whose load is known."""
 import os
 import re
+import resource
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import RpcError, Session, Status, htrace, pb, plugin, sonde
+from harness import RpcError, Session, Status, htrace, pb, plugin, sonde, wait_until
 from harness.programs import Process
 from harness.session import records_of
 
@@ -221,6 +222,26 @@ def test_a_short_command_has_final_totals(request, tmp_path, as_nobody):
     info = find(trace.messages("process-plugin", pb.ProcessData)[-1], command.pid)
     assert info.start_time == command.start_time
     assert info.diskinfo.wchar == pytest.approx(409600, abs=64)  # The handshake before exec counts too.
+
+
+def test_a_shortage_of_descriptors_costs_only_its_samples(server):
+    def produced():
+        return connection.call("StartSession", session_id=watch.session.id, once=True).plugin_status[0].produced_events
+
+    connection = server.connect_unix()
+    watch = Watch(connection, "cpu", pb.CpuConfig())
+    watch.first()
+    before = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (3, before[1]))
+    try:
+        goal = produced() + 3
+        wait_until(lambda: produced() >= goal, "lost samples")
+    finally:
+        resource.prlimit(server.pid, resource.RLIMIT_NOFILE, before)
+    watch.last()
+    assert htrace.Trace(watch.records).accounts[watch.name].lost >= 2
+    assert [record.event_total for record in watch.records if record.name == watch.name][-1] > goal
+    assert sum(b"Too many open files" in record.data for record in watch.records) == 1
 
 
 def test_fixture_root_stands_in_for_the_machine(start_server, tmp_path):
