@@ -10,6 +10,11 @@ static bool is(struct sysfs_name name, const char *text)
     return strcmp(name.text, text) == 0;
 }
 
+static bool starts_with(struct sysfs_name name, const char *text)
+{
+    return strncmp(name.text, text, strlen(text)) == 0;
+}
+
 static bool is_taken(const struct sensors *sensors, struct sysfs_name name, bool by_meter)
 {
     for (size_t i = 0; i < (by_meter ? sensors->rails.count : sensors->gauges.count); i++) {
@@ -79,15 +84,16 @@ static void add_supply(struct sensors *sensors, const char *folder, const char *
 
 static void add_zone(struct sensors *sensors, const char *folder, const char *name)
 {
-    if (is(sysfs_label(folder, "mode"), "disabled"))
+    struct sysfs_name kind = label_or(folder, "type", name);
+    if (is(kind, "INT3400 Thermal")) // It has no sensor, and always says 20 degrees.
         return;
-    struct gauge *zone = add_gauge(sensors, sysfs_name("thermal/%s", label_or(folder, "type", name).text),
-                                   node_set_add(&sensors->set, folder, "temp"),
-                                   (struct gauge){ .role = GAUGE_ZONE, .unit = UNIT(CELSIUS), .scale = 1e-3 });
+    struct gauge *zone =
+        add_gauge(sensors, sysfs_name("thermal/%s", kind.text), node_set_add(&sensors->set, folder, "temp"),
+                  (struct gauge){ .role = GAUGE_ZONE, .unit = UNIT(CELSIUS), .scale = 1e-3 });
     for (SCOPED(sysfs_list) trips = sysfs_list(folder, "trip_point_*_temp"); zone && sysfs_next(&trips);) {
         int stem = (int)(strlen(trips.name) - strlen("temp"));
         struct sysfs_name type = sysfs_label(folder, sysfs_name("%.*stype", stem, trips.name).text);
-        enum trip trip = is(type, "active") ? TRIP_ACTIVE : is(type, "passive") ? TRIP_PASSIVE : TRIP_HOT;
+        enum trip trip = starts_with(type, "active") ? TRIP_ACTIVE : is(type, "passive") ? TRIP_PASSIVE : TRIP_HOT;
         int64_t millidegrees;
         // One that is not in use reads 0 or less.
         if (type.text[0] && sysfs_constant(folder, trips.name, &millidegrees) && millidegrees > 0)
@@ -138,7 +144,7 @@ static void add_rapl(struct sensors *sensors, const char *folder, const char *na
     if (strchr(name, ':') != strrchr(name, ':')) {
         struct sysfs_path parent = sysfs_path("%.*s", (int)(strrchr(folder, ':') - folder), folder);
         label = sysfs_name("%s/%s", label_or(parent.text, "name", "package").text, label.text);
-    } else if (strncmp(label.text, "package", strlen("package")) == 0) {
+    } else if (starts_with(label, "package")) {
         rail.meter.fit = FITS_PACKAGE;
     } else if (is(label, "psys")) {
         rail.meter.fit = FITS_CPU_RAIL;
@@ -194,24 +200,28 @@ static void add_channels(struct sensors *sensors, const struct chip *chip, int n
 }
 
 // Supplies and thermal zones appear in hwmon a second time. A drive would have to stay awake to be asked.
-static bool is_unwanted(const struct chip *chip)
+static bool is_unwanted(const struct chip *chip, const char *device)
 {
-    struct sysfs_name class = sysfs_link(chip->folder, "device/subsystem");
+    struct sysfs_name class = sysfs_link(device, "subsystem");
     return is(class, "power_supply") || is(class, "thermal") || is(chip->name, "drivetemp") || is(chip->name, "nvme");
 }
 
 static void add_chip(struct sensors *sensors, const char *folder, const char *name)
 {
-    struct chip chip = { folder, label_or(folder, "name", name) };
-    if (is_unwanted(&chip))
+    struct sleeper sleeper = { sysfs_path("%s/device", folder), sensors->set.nodes.count };
+    // Older drivers, such as that of ACPI's power meter, keep their files with the device.
+    const char *home = sysfs_has(folder, "name") || !sysfs_has(folder, "device/name") ? folder : sleeper.device.text;
+    struct chip chip = { home, label_or(home, "name", name) };
+    if (is_unwanted(&chip, sleeper.device.text))
         return;
     bool has_channel[512] = { 0 };
-    for (SCOPED(sysfs_list) files = sysfs_list(folder, "*[0-9]_*"); sysfs_next(&files);) {
+    // An INA3221's further channels are the drops across its shunts, in microvolts, and sums.
+    size_t channels = is(chip.name, "ina3221") ? 4 : COUNT_OF(has_channel);
+    for (SCOPED(sysfs_list) files = sysfs_list(home, "*[0-9]_*"); sysfs_next(&files);) {
         unsigned long number = strtoul(files.name + strcspn(files.name, "0123456789"), NULL, 10);
-        if (number < COUNT_OF(has_channel))
+        if (number < channels)
             has_channel[number] = true;
     }
-    struct sleeper sleeper = { sysfs_path("%s/device", folder), sensors->set.nodes.count };
     for (int number = 0; number < (int)COUNT_OF(has_channel); number++) {
         if (has_channel[number])
             add_channels(sensors, &chip, number);

@@ -99,7 +99,7 @@ def test_a_counter_wraps_only_if_it_has_a_range(tree, device):
 
 def test_hwmon_rails_are_ranked(tree, device):
     tree.write("sys/class/hwmon/hwmon0", name="ina3221", in1_label="VDD_CPU", in1_input=5000, curr1_input=400,
-               in4_input=2)
+               in4_input=2000, curr4_input=400)  # The first shunt's microvolts, and the sum of the currents.
     for number in (1, 2):
         tree.write(f"sys/class/hwmon/hwmon{number}", name="ina226", power1_input=number * 3_000_000)
     tree.write("sys/class/hwmon/hwmon3", name="amdgpu", power1_average=30_000_000, power1_label="PPT")
@@ -109,10 +109,24 @@ def test_hwmon_rails_are_ranked(tree, device):
     _, data, _ = sample(device, lambda: tree.write("sys/class/hwmon/hwmon3", power1_average=50_000_000))
     assert list(watts(data).items()) == [("hwmon/amdgpu/PPT", approx(40)), ("hwmon/ina226/power1#2", approx(6)),
                                          ("hwmon/ina226/power1", approx(3)), ("hwmon/ina3221/VDD_CPU", approx(2))]
-    assert data.estimate_basis == "hwmon/ina3221/VDD_CPU"
+    assert data.estimate_basis == "hwmon/ina3221/VDD_CPU" and "hwmon/ina3221/in4" not in readings(data)
     assert sample(device, cpu_meter="hwmon/ina226/power1")[1].estimate_basis == "hwmon/ina226/power1"
     with pytest.raises(RpcError, match="no meter 'cpu'; this device has hwmon/ina3221/VDD_CPU, "):
         sample(device, cpu_meter="cpu")
+
+
+def test_a_chip_may_keep_its_files_with_its_device(tree, device):
+    tree.write("sys/class/hwmon/hwmon0/device", name="power_meter", power1_average=120_000_000)
+    assert watts(sample(device)[1]) == {"hwmon/power_meter/power1": approx(120)}
+
+
+def test_thermal_zones(tree, device):
+    tree.write("sys/class/thermal/thermal_zone0", type="INT3400 Thermal", mode="enabled", temp=20_000)
+    tree.write("sys/class/thermal/thermal_zone1", type="acpitz", mode="disabled", temp=61_000,  # A daemon rules it.
+               trip_point_0_type="critical", trip_point_0_temp=100_000,
+               trip_point_1_type="active0", trip_point_1_temp=60_000)
+    _, data, _ = sample(device)
+    assert readings(data) == {"thermal/acpitz": 61} and not events(data) and data.thermal_report.thermal_level == 1
 
 
 def test_processes_share_the_package_s_energy_by_cpu_time(tree, device):
