@@ -157,6 +157,11 @@ struct sonde_error *gpu_device_read_load(struct gpu_device *device)
 
 static bool value_of(struct gpu_device *device, enum gpu_value value, uint64_t *ret)
 {
+    // Left unknown, the load of a device that mostly sleeps would average that of its few busy moments.
+    if (value == GPU_LOAD && device->nodes[value] && device->nodes[value]->is_resting) {
+        *ret = 0;
+        return true;
+    }
     int64_t number;
     return node_number(device->nodes[value], &number) && number >= 0 && (value != GPU_LOAD || number <= 100) &&
            !__builtin_mul_overflow(number, device->factors[value], ret);

@@ -115,7 +115,8 @@ static struct sonde_error *extend_array(struct gpu *gpu)
     if (device.load_case) {
         Pb__GpuDataExt *point = &gpu->array[gpu->array_count++];
         pb__gpu_data_ext__init(point);
-        point->boottime = gpu->array_device->nodes[GPU_LOAD]->answer.time;
+        const struct node *load = gpu->array_device->nodes[GPU_LOAD];
+        point->boottime = load->is_resting ? clock_boottime() : load->answer.time;
         point->gpu_utilisation = device.load_percent;
     }
     return NULL;

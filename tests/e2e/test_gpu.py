@@ -142,7 +142,7 @@ def test_a_bad_node_costs_only_its_value(tree, device):
 def test_a_sleeping_gpu_is_not_asked(tree, device):
     folder = radeon(tree)
     awake, asleep, _ = sample(device, lambda: tree.write(folder, power__runtime_status="suspended"))
-    assert known(awake.devices[0]) and not known(asleep.devices[0])
+    assert known(awake.devices[0]) and known(asleep.devices[0]) == {"load_percent": 0}
 
 
 def test_the_array_comes_in_batches_of_50(tree, device):
