@@ -4,6 +4,7 @@
 #include "client/cli/remote.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "proto/plugin_schemas.h"
 
 // Certificates are valid from a day before they are made, so a clock that is off by less does no harm to the link.
 #define NOTABLE_SKEW (5 * NS_PER_S)
@@ -24,6 +25,7 @@ PRINTF_LIKE(4) static void row(struct sheet *sheet, const char *check, enum verd
     buf_vprintf(&detail, format, args);
     va_end(args);
     sheet_string(sheet, check);
+    sheet_string(sheet, plugin_flag(check));
     sheet_string(sheet, words[verdict]);
     sheet_string(sheet, buf_string(&detail));
 }
@@ -164,7 +166,7 @@ static int run(int argc, char **argv)
     remote_parse_options(&remote, argc, argv, &sheet.format);
     if (optind < argc)
         return cli_usage("'%s' is not an option", argv[optind]);
-    sheet_begin(&sheet, NULL, NULL, SHEET_COLUMNS("check", "result", "detail"));
+    sheet_begin(&sheet, NULL, NULL, SHEET_COLUMNS("check", "flag", "result", "detail"));
     bool reached = examine(&remote, &sheet);
     int status = cli_fail(sheet_finish(&sheet));
     return reached ? status : EXIT_FAILED;

@@ -41,6 +41,13 @@ def test_what_a_device_lacks_is_named_by_its_plugin(start_server, tmp_path):
     assert result == "no" and "/proc/stat" in detail
 
 
+def test_each_source_has_a_flag_that_record_knows():
+    rows = json.loads(sonde("doctor", "--format=json").stdout)
+    flags = {row["check"]: row["flag"].split()[0] for row in rows if row["flag"]}
+    assert flags["xpower-plugin"] == "--power" and set(flags.values()) <= set(sonde("record", "--help").stdout.split())
+    assert {row["check"] for row in rows if row["check"].endswith("-plugin")} - set(flags) == {"hiperf-plugin"}
+
+
 def test_this_machine_needs_no_server():
     found = doctor()
     assert found["memory-plugin"][0] == found["launch"][0] == "ok" and found["detach"][0] == "no"

@@ -195,3 +195,12 @@ def test_hiprofiler_s_records(tmp_path):
                                for load in (0, 50))))
     assert query(path, "SELECT load, frequency_hz FROM gpu_device") == [[0, None], [50, None]]
     assert "--power" in sonde("report", "power", path, status=1).stderr
+
+
+def test_a_note_names_its_flag_and_only_reports_of_its_source_repeat_it(tree, device, tmp_path):
+    tree.laptop()
+    sonde("record", "--device", f"unix:{device.socket}", "--gpu", "--power", "-t", "0.1", "-o", tmp_path / "trace")
+    note = "gpu-plugin (--gpu): no load of 0000:00:02.0"
+    for command, is_shown in (("report gpu", True), ("info", True), ("report power", False),
+                              ("report power --format=json", True)):
+        assert (note in sonde(*command.split(), tmp_path / "trace").stdout) == is_shown, command

@@ -1,38 +1,48 @@
 #include "client/analysis/report/report.h"
 
-#include "common/log.h"
+#include <stdio.h>
 
-// Each is `const struct report_kind NAME_report`. In the order of the help.
+#include "common/log.h"
+#include "proto/plugin_schemas.h"
+
+// What a report is about: plugins, and the kinds of notes that name no plugin.
+#define KERNEL "ftrace-plugin switches "
+#define TIMING KERNEL "sections-plugin calls-plugin probe-plugin watch-plugin stacks "
+#define SLICES TIMING "hidump-plugin network-profiler"
+
+// Each is `const struct report_kind NAME_report`, with what it is about, or NULL for all. In the order of the help.
 // clang-format off
 #define REPORTS(X) \
-    X(summary) \
-    X(cpu) \
-    X(heap) \
-    X(threads) \
-    X(slices) \
-    X(calls) \
-    X(between) \
-    X(sequence) \
-    X(watch) \
-    X(frames) \
-    X(http) \
-    X(sysevents) \
-    X(log) \
-    X(sched) \
-    X(why) \
-    X(syscalls) \
-    X(io) \
-    X(gpu) \
-    X(power) \
-    X(startup)
+    X(summary, NULL) \
+    X(cpu, "perf-plugin hiperf-plugin stacks") \
+    X(heap, "nativehook heap stacks") \
+    X(threads, KERNEL) \
+    X(slices, SLICES) \
+    X(calls, TIMING) \
+    X(between, SLICES) \
+    X(sequence, SLICES) \
+    X(watch, TIMING) \
+    X(frames, "hidump-plugin sections-plugin ftrace-plugin") \
+    X(http, "network-profiler") \
+    X(sysevents, "hisysevent-plugin") \
+    X(log, "hilog-plugin") \
+    X(sched, KERNEL) \
+    X(why, SLICES) \
+    X(syscalls, KERNEL) \
+    X(io, KERNEL) \
+    X(gpu, "gpu-plugin") \
+    X(power, "xpower-plugin") \
+    X(startup, SLICES)
 // clang-format on
 
-#define DECLARE(name) extern const struct report_kind name##_report;
-#define ADDRESS(name) &name##_report,
+#define DECLARE(name, topics) extern const struct report_kind name##_report;
+#define ADDRESS(name, topics) &name##_report,
+#define TOPICS(name, topics) topics,
 
 REPORTS(DECLARE)
 
 const struct report_kind *const report_kinds[] = { REPORTS(ADDRESS) NULL };
+static const char *const report_topics[] = { REPORTS(TOPICS) NULL };
 
 enum {
     SCREENFUL = 40
@@ -116,9 +126,32 @@ struct sonde_error *report_require(const struct report *report, const char *tabl
                               flag);
 }
 
-static struct sonde_error *print_health(struct report *report)
+// Whether a note bears on the report. One about a built-in plugin starts with its name.
+static void concerns(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
-    static const char sql[] = "SELECT severity, kind, detail FROM health";
+    const char *topics = sqlite3_user_data(context), *kind = (const char *)sqlite3_value_text(argv[0]);
+    const char *detail = (const char *)sqlite3_value_text(argv[1]), *topic = NULL;
+    char name[32] = "";
+    if (detail)
+        sscanf(detail, "%31[^ :]", name);
+    if (plugin_config_schema(name))
+        topic = name;
+    else if (kind && strstr("heap stacks switches", kind))
+        topic = kind;
+    sqlite3_result_int(context, !topics || !topic || strstr(topics, topic));
+}
+
+// People are spared the notes of sources that the report does not use. Programs get all.
+static struct sonde_error *print_health(struct report *report, const struct report_kind *kind)
+{
+    static const char sql[] =
+        "SELECT severity, kind, detail FROM health WHERE severity != 'note' OR concerns(kind, detail)";
+    size_t index = 0;
+    while (report_kinds[index] && report_kinds[index] != kind)
+        index++;
+    const char *topics = report->sheet->format == SHEET_JSON ? NULL : report_topics[index];
+    if (sqlite3_create_function(report->db, "concerns", 2, SQLITE_UTF8, (void *)topics, concerns, NULL, NULL))
+        return database_error(report->db);
     if (report->sheet->format != SHEET_CSV)
         return report_table(report, "health", "Health", sql);
     AUTO(sqlite3_stmt) findings = NULL;
@@ -156,7 +189,7 @@ struct sonde_error *report_run(const struct report_kind *kind, struct trace *tra
     if (kind->chooses_process)
         options.process = NULL;
     TRY(report_open(&report, &options));
-    TRY(sheet->tap ? NULL : print_health(&report)); // A run prints the health of all its traces at once.
+    TRY(sheet->tap ? NULL : print_health(&report, kind)); // A run prints the health of all its traces at once.
     AUTO(sonde_error) err = kind->run(&report);
     TRY(sheet_finish(sheet));
     return TAKE(err);

@@ -4,6 +4,7 @@
 #include "client/analysis/module.h"
 #include "client/analysis/records.h"
 #include "common/units.h"
+#include "proto/plugin_schemas.h"
 #include "proto/sonde.pb-c.h"
 
 struct session {
@@ -179,7 +180,7 @@ static void act_on_entry(struct trace *trace, const Pb__JournalEntry *entry)
 {
     const char *glue = *entry->source ? ": " : "";
     if (entry->kind == PB__JOURNAL_ENTRY__KIND__NOTE) {
-        health_note(trace, "note", "%s%s%s", entry->source, glue, entry->text);
+        health_note(trace, "note", "%s%s%s", plugin_label(entry->source).text, glue, entry->text);
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED) {
         health_warn(trace, "failed", "%s%s%s", entry->source, glue, entry->text);
         struct source *source = health_source(trace, bytes_of_string(entry->source));

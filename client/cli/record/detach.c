@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "common/text.h"
+#include "proto/plugin_schemas.h"
 
 // Until it has started, a session that we lose touch with must not stay for ever.
 enum {
@@ -64,7 +65,7 @@ static struct sonde_error *start(struct remote *remote, uint32_t session_id)
         return err;
     }
     for (size_t i = 0; i < response->n_notes; i++)
-        log_info("note: %s: %s", response->notes[i]->source, response->notes[i]->text);
+        log_info("note: %s: %s", plugin_label(response->notes[i]->source).text, response->notes[i]->text);
     return NULL;
 }
 
