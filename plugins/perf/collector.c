@@ -7,6 +7,7 @@
 // The kernel lets an event go again at its next tick, which is at most this far away. If that takes longer, the
 // thread was not running.
 #define LONGEST_TICK (10 * NS_PER_MS)
+#define FULL_SHARE 0.95 // Of its time that an event runs: the CPUs' events do not start and stop at one instant.
 
 struct sonde_error *collector_init(struct collector *collector, const struct sonde_host *host, struct taps *taps)
 {
@@ -123,7 +124,19 @@ static void report_loss(struct collector *collector, uint64_t total)
 
 void collector_settle_loss(struct collector *collector)
 {
-    report_loss(collector, taps_count_lost(collector->taps));
+    const struct sonde_host *host = collector->host;
+    const struct perf_settings *settings = collector->settings;
+    struct tally tally = taps_tally(collector->taps);
+    report_loss(collector, tally.lost);
+    // Time on a CPU that is not sampled would look the same.
+    for (uint32_t i = 0; !settings->config->n_cpus && i < settings->event_count; i++) {
+        double share = tally.enabled[i] ? (double)tally.running[i] / (double)tally.enabled[i] : 1;
+        if (perf_event_is_hardware(&settings->events[i]) && share < FULL_SHARE)
+            host->note(host,
+                       "%s had one of the CPU's counters for %.0f %% of the time, and its totals cover only that: "
+                       "sample fewer hardware events at once",
+                       settings->events[i].name, 100 * share);
+    }
 }
 
 static void take_loss(struct collector *collector, const struct cpu_slot *slot, uint64_t count, uint64_t time)
@@ -135,14 +148,17 @@ static void take_loss(struct collector *collector, const struct cpu_slot *slot, 
         batch_add_gap(&collector->batch, PB__PERF_GAP__REASON__OVERRUN, slot->cpu, slot->last_time, time, count);
 }
 
-static void end_throttling(struct collector *collector, struct cpu_slot *slot, uint64_t id, uint64_t time)
+static void take_throttle(struct collector *collector, struct cpu_slot *slot, const struct record_origin *record,
+                          uint64_t time)
 {
     const struct sonde_host *host = collector->host;
     const struct perf_settings *settings = collector->settings;
-    uint64_t since = slot->throttled_since;
     uint32_t tap, index;
-    slot->throttled_since = 0;
-    if (!since || time < since || !taps_identify(collector->taps, id, &tap, &index))
+    if (!taps_identify(collector->taps, record->id, &tap, &index) || index >= settings->event_count)
+        return;
+    uint64_t since = slot->throttled_since[index];
+    slot->throttled_since[index] = record->type == PERF_RECORD_THROTTLE ? time : 0;
+    if (!since || time < since)
         return;
     uint64_t rate = perf_settings_expected_rate(&settings->events[index]), length = MIN(time - since, LONGEST_TICK);
     uint64_t lost = MAX(length * (rate ? rate : settings->max_rate) / NS_PER_S, 1);
@@ -182,8 +198,7 @@ struct sonde_error *collector_take(struct collector *collector, struct cpu_slot 
         break;
     case PERF_RECORD_THROTTLE:
     case PERF_RECORD_UNTHROTTLE:
-        end_throttling(collector, slot, record.id, time);
-        slot->throttled_since = record.type == PERF_RECORD_THROTTLE ? time : 0;
+        take_throttle(collector, slot, &record, time);
         break;
     default:
         if (!perf_tasks_apply(&collector->tasks, &record, time))

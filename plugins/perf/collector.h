@@ -39,5 +39,5 @@ struct sonde_error *collector_take(struct collector *collector, struct cpu_slot 
 // Adds the time so far of the threads that are off the CPU. With `forget`, their waits end there.
 struct sonde_error *collector_cut_waits(struct collector *collector, bool forget);
 
-// Also counts the loss that no record has told of yet.
+// Also counts the loss that no record has told of yet, and notes events that had to share a counter.
 void collector_settle_loss(struct collector *collector);

@@ -144,7 +144,7 @@ struct perf_event_attr perf_event_dummy(void)
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_DUMMY,
         .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
         .sample_id_all = true,
         .exclude_kernel = true,
         .exclude_hv = true,

@@ -4,7 +4,8 @@
 #include "common/procfs.h"
 
 enum {
-    // A thread that starts while its creator is not tapped yet inherits nothing. The second listing finds it.
+    // A thread that starts while its creator is not tapped yet inherits nothing, or the events of some CPUs only.
+    // The second listing finds it.
     LISTINGS = 2,
 };
 
@@ -28,15 +29,17 @@ static bool is_left_out(const Pb__PerfConfig *config, const struct pid_vec *tids
 
 static struct sonde_error *tap_threads(struct collector *collector, const struct sonde_target *target)
 {
+    const Pb__PerfConfig *config = collector->settings->config;
     SCOPED(pid_vec) tids = { 0 };
     if (!proc_list_ids(target->proc_fd, "task", &tids))
         return NULL;
     // Those that have inherited a tap are known once their forks have been read.
     TRY(collector_drain(collector));
     SCOPED(pid_vec) tapped = { 0 };
+    uint32_t serial = collector->taps->last_serial; // Each that is opened has the next.
     VEC_EACH(tid, &tids) {
         const struct thread *known = perf_tasks_find_thread(&collector->tasks, *tid);
-        if ((known && !known->exited_at) || is_left_out(collector->settings->config, &tids, *tid))
+        if ((known && known->is_tapped && !known->exited_at && !config->no_inherit) || is_left_out(config, &tids, *tid))
             continue;
         TRY(taps_open_thread(collector->taps, target->proc_fd, *tid, target->held));
         if (!vec_push(&tapped, *tid))
@@ -47,8 +50,11 @@ static struct sonde_error *tap_threads(struct collector *collector, const struct
     if (tapped.count && earlier && earlier->is_start_exact && earlier->start_time != target->start_time)
         perf_tasks_forget_pid(&collector->tasks, target->pid);
     VEC_EACH(tid, &tapped) {
-        if (!perf_tasks_thread(&collector->tasks, target->pid, *tid))
+        struct thread *thread = perf_tasks_thread(&collector->tasks, target->pid, *tid);
+        if (!thread)
             return sonde_error_no_memory();
+        thread->is_tapped = true;
+        thread->tap = ++serial;
     }
     return NULL;
 }

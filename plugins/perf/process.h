@@ -45,6 +45,7 @@ struct thread {
     uint64_t exited_at; // It may still be sampled for a moment.
     uint32_t tap;       // The only one whose samples count, should two reach it. 0 until its first.
     uint32_t id;        // Its definition.
+    bool is_tapped;     // On every CPU: it has its own tap, or its birth was recorded.
 
     uint64_t off_cpu_since; // 0 while it runs.
     uint32_t off_cpu_from;

@@ -33,8 +33,11 @@ static bool can_open(struct perf_event_attr attr, bool whole_system)
 static struct sonde_error *find_abilities(struct abilities *ret)
 {
     struct perf_event_attr attr = perf_event_dummy();
-    if (!can_open(attr, false))
-        return perf_event_refusal("open a perf event", 2);
+    if (!can_open(attr, false)) {
+        bool is_old = errno == EINVAL || errno == E2BIG;
+        struct sonde_error *err = perf_event_refusal("open a perf event", 2);
+        return is_old ? sonde_error_hint(err, "sampling needs Linux 4.1, for its choice of clock") : err;
+    }
     attr.read_format |= FORMAT_LOST;
     ret->counts_lost = can_open(attr, false);
     attr = perf_event_dummy();

@@ -23,7 +23,7 @@ enum {
 
 // What read() gives, by the read_format of our events.
 struct reading {
-    uint64_t count, time_enabled, lost;
+    uint64_t count, time_enabled, time_running, lost;
 };
 
 static struct reading read_outlet(const struct tap_outlet *outlet)
@@ -32,17 +32,25 @@ static struct reading read_outlet(const struct tap_outlet *outlet)
     return read(outlet->fd, &reading, sizeof reading) > 0 ? reading : (struct reading){ 0 };
 }
 
-static uint64_t lost_by(const struct tap *tap)
+static void add_to_tally(struct tally *tally, const struct tap *tap)
 {
-    uint64_t lost = 0;
-    VEC_EACH(outlet, &tap->outlets)
-        lost += read_outlet(outlet).lost;
-    return lost;
+    // A thread's event is enabled on every CPU while the thread runs on any, and is running on that one.
+    uint64_t enabled[COUNT_OF(tally->enabled)] = { 0 };
+    VEC_EACH(outlet, &tap->outlets) {
+        struct reading reading = read_outlet(outlet);
+        tally->lost += reading.lost;
+        if (outlet->event < COUNT_OF(enabled)) {
+            enabled[outlet->event] = MAX(enabled[outlet->event], reading.time_enabled);
+            tally->running[outlet->event] += reading.time_running;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(enabled); i++)
+        tally->enabled[i] += enabled[i];
 }
 
 static void close_tap(struct taps *taps, struct tap *tap)
 {
-    taps->lost_by_closed += lost_by(tap);
+    add_to_tally(&taps->of_closed, tap);
     VEC_EACH(outlet, &tap->outlets) {
         map_remove(&taps->by_id, outlet->id);
         close(outlet->fd);
@@ -169,7 +177,7 @@ static bool open_outlet(struct taps *taps, struct tap *tap, struct perf_event_at
         return false;
     errno = ENOMEM;
     return vec_reserve(&tap->outlets, 1) && map_put(&taps->by_id, id, (uint64_t)tap->serial << 32 | event) &&
-           vec_push(&tap->outlets, (struct tap_outlet){ take_fd(&fd), id });
+           vec_push(&tap->outlets, (struct tap_outlet){ take_fd(&fd), id, event });
 }
 
 // The first event also reports what stacks are made sense of with: mappings, names, forks and exits.
@@ -178,7 +186,8 @@ static bool open_on_cpu(struct taps *taps, struct tap *tap, const struct cpu_slo
     const struct perf_settings *settings = taps->settings;
     for (uint32_t i = 0; i < (slot->is_sampled ? settings->event_count : 1); i++) {
         struct perf_event_attr attr = slot->is_sampled ? settings->events[i].attr : perf_event_dummy();
-        attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = i == 0;
+        attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task =
+            i == 0 && (tid >= 0 || settings->whole_system);
         attr.context_switch |= !slot->is_sampled && settings->config->off_cpu; // A wait may end on any CPU.
         attr.inherit = tid >= 0 && !settings->config->no_inherit;
         attr.enable_on_exec = at_exec;
@@ -298,14 +307,14 @@ bool taps_identify(const struct taps *taps, uint64_t id, uint32_t *serial, uint3
     return found;
 }
 
-uint64_t taps_count_lost(const struct taps *taps)
+struct tally taps_tally(const struct taps *taps)
 {
-    uint64_t lost = taps->lost_by_closed;
+    struct tally tally = taps->of_closed;
     VEC_EACH(tap, &taps->of_threads)
-        lost += lost_by(tap);
+        add_to_tally(&tally, tap);
     VEC_EACH(slot, &taps->cpus)
-        lost += lost_by(&slot->tap);
-    return lost;
+        add_to_tally(&tally, &slot->tap);
+    return tally;
 }
 
 void taps_disable(struct taps *taps)

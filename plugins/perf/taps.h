@@ -12,6 +12,7 @@ struct tap {
     VEC(struct tap_outlet {
         int fd;
         uint64_t id;
+        uint32_t event;
     }) outlets;
     bool is_spent; // Its threads have exited.
 };
@@ -21,13 +22,20 @@ struct cpu_slot {
     bool is_sampled; // Otherwise only its mappings and forks are wanted.
     int ring_fd;
     struct perf_ring ring;
-    uint64_t next_time, last_time; // Of its records.
-    uint64_t throttled_since;
+    uint64_t next_time, last_time;            // Of its records.
+    uint64_t throttled_since[MAX_EVENTS + 1]; // By event.
 
-    // When the whole system is sampled:
+    // For taps_tend_cpu():
     struct tap tap;        // Empty while the CPU is offline.
     uint64_t alive_at;     // When that was last known to count,
     uint64_t time_enabled; // and for how long it had by then.
+};
+
+// What the kernel has counted beside the records.
+struct tally {
+    uint64_t lost; // Records that found their ring full, even those with no room to report it. 0 before Linux 6.0.
+    // By event: how long it was wanted, and for how much of that it had one of the CPU's counters.
+    uint64_t enabled[MAX_EVENTS + 1], running[MAX_EVENTS + 1];
 };
 
 struct taps {
@@ -36,7 +44,7 @@ struct taps {
     VEC(struct tap) of_threads;
     struct map by_id; // A descriptor's id, to its tap's serial << 32 | its event's index.
     uint32_t last_serial;
-    uint64_t lost_by_closed;
+    struct tally of_closed;
 };
 
 // Maps the rings; smaller ones, with a note, if the kernel will not lock as much.
@@ -54,14 +62,13 @@ bool taps_open_other(struct taps *taps, const struct perf_event_attr *attr, uint
 // Closes the taps whose threads had all exited at the call before, so that their records have been read.
 void taps_close_spent(struct taps *taps);
 
-// For the whole system: opens this CPU's tap, or opens it again after the CPU has been offline.
+// Opens this CPU's tap on all processes, or opens it again after the CPU has been offline.
 // `*gap_start` becomes the time since which it gave nothing, if it does again now; otherwise 0.
 struct sonde_error *taps_tend_cpu(struct taps *taps, struct cpu_slot *slot, uint64_t now, uint64_t *gap_start);
 
 // False for an id that is none of ours.
 bool taps_identify(const struct taps *taps, uint64_t id, uint32_t *serial, uint32_t *event);
 
-// All records that found their ring full, even those that the kernel has had no room to report. 0 before Linux 6.0.
-uint64_t taps_count_lost(const struct taps *taps);
+struct tally taps_tally(const struct taps *taps);
 
 void taps_disable(struct taps *taps);

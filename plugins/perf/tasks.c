@@ -205,6 +205,7 @@ static void apply_fork(struct perf_tasks *tasks, const struct record_task *fork,
     if (thread) {
         set_name(thread->name, parent->name);
         thread->start_time = start_time;
+        thread->is_tapped = true;
     }
 }
 

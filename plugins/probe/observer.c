@@ -180,8 +180,28 @@ void observer_deinit(struct observer *observer)
     taps_deinit(&observer->taps);
 }
 
+// An event on all processes ends for good when its CPU goes offline. An idle one on each CPU shows that.
+static void tend_cpus(struct observer *observer)
+{
+    const struct sonde_host *host = observer->host;
+    uint64_t now = clock_boottime(), gap_start;
+    VEC_EACH(slot, &observer->taps.cpus) {
+        AUTO(sonde_error) err = taps_tend_cpu(&observer->taps, slot, now, &gap_start);
+        if (err) // That says nothing about the probes.
+            slot->alive_at = 0;
+        if (!gap_start)
+            continue;
+        host->note(host, "CPU %u was offline, as in a suspend, and has lost its probes: calls on it are missed",
+                   slot->cpu);
+        observer->collector.tasks.lost_at = now;
+    }
+}
+
 bool observer_open(struct observer *observer, const struct perf_event_attr *attr, uint32_t event, int32_t tid)
 {
+    if (tid < 0 && !observer->has_cpu_events)
+        tend_cpus(observer);
+    observer->has_cpu_events |= tid < 0;
     return taps_open_other(&observer->taps, attr, FIRST_EVENT + event, tid);
 }
 
@@ -283,6 +303,8 @@ static struct sonde_error *follow(struct observer *observer)
 {
     const struct sonde_host *host = observer->host;
     TRY(follower_update(&observer->follower));
+    if (observer->has_cpu_events)
+        tend_cpus(observer);
     const struct sonde_target *const *targets;
     for (size_t i = 0, count = host->targets(host, &targets); i < count; i++) {
         int32_t pid = targets[i]->pid;

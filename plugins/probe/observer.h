@@ -51,7 +51,7 @@ struct observer {
     struct map lanes; // By tid.
     VEC(struct pollfd) polled;
     uint64_t swept_at;
-    bool has_noted_loss;
+    bool has_cpu_events, has_noted_loss;
 };
 
 struct sonde_error *observer_init(struct observer *observer, const struct sonde_host *host);

@@ -1,4 +1,6 @@
 """--probe and --watch, against the real kernel."""
+import ctypes
+import fcntl
 import os
 import platform
 import subprocess
@@ -163,6 +165,29 @@ def test_a_killed_server_leaves_no_probe(uprobes, program, trace, server):
             wait_until(lambda: not traps(process, program), "the probe to go")
         process.communicate(b"\n", timeout=PATIENCE)
         assert process.returncode == 0
+
+
+def stop_perf_events(pid):
+    """As a CPU that goes offline does to those on it."""
+    pidfd_getfd, disable = 438, 0x2401
+    with open(os.pidfd_open(pid)) as handle:
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            number = ctypes.CDLL(None).syscall(pidfd_getfd, handle.fileno(), int(link.name), 0)
+            if number >= 0:
+                if "perf_event" in os.readlink(f"/proc/self/fd/{number}"):
+                    fcntl.ioctl(number, disable, 0)
+                os.close(number)
+
+
+def test_a_cpu_that_has_lost_its_probes_is_noted(uprobes, program, trace, server, tmp_path):
+    said = tmp_path / "said"
+    with running(program, "--wait", "calls") as process, said.open("w") as stderr:
+        with start_sonde("record", *server.device_flags(), "--pid", process.pid, "--probe", "nap", "-o", trace,
+                         stderr=stderr):
+            wait_until(lambda: traps(process, program), "the probe")
+            assert "offline" not in said.read_text()
+            stop_perf_events(server.process.pid)
+            wait_until(lambda: "CPU 0 was offline" in said.read_text(), "the note")
 
 
 def test_names_of_a_stripped_program_come_from_the_host(uprobes, watchpoints, program, trace, tmp_path):

@@ -1,4 +1,5 @@
 // The parts of perf-plugin that no real program on this machine can reach, on constructed records.
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "common/clock.h"
@@ -18,7 +19,8 @@ static struct {
     struct taps taps;
     struct cpu_slot slot;
     struct collector collector;
-    struct buf sent;
+    struct buf sent, notes;
+    struct sonde_target self;
     uint64_t lost, time;
     bool renews;
 } rig;
@@ -48,8 +50,19 @@ static void ignore_time(const struct sonde_host *host, uint64_t time)
 {
 }
 
-static void ignore_note(const struct sonde_host *host, const char *format, ...)
+PRINTF_LIKE(2) static void keep_note(const struct sonde_host *host, const char *format, ...)
 {
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&rig.notes, format, args);
+    va_end(args);
+}
+
+static size_t give_self(const struct sonde_host *host, const struct sonde_target *const **targets)
+{
+    static const struct sonde_target *const self = &rig.self;
+    *targets = &self;
+    return 1;
 }
 
 static int set_up(void **state)
@@ -60,7 +73,8 @@ static int set_up(void **state)
                                     .renew = renew,
                                     .loss = count_loss,
                                     .watermark = ignore_time,
-                                    .note = ignore_note };
+                                    .targets = give_self,
+                                    .note = keep_note };
     rig.settings = (struct perf_settings){ &rig.config, .event_count = 1, .max_depth = 8, .whole_system = true };
     assert_ok(perf_event_parse(NULL, "cpu-clock:u", &rig.settings.events[0]));
     rig.settings.events[0].attr.sample_period = 100000;
@@ -76,6 +90,7 @@ static int tear_down(void **state)
     collector_deinit(&rig.collector);
     taps_deinit(&rig.taps);
     buf_deinit(&rig.sent);
+    buf_deinit(&rig.notes);
     return 0;
 }
 
@@ -142,6 +157,65 @@ static void overruns_and_throttling_are_counted_and_marked(void **state)
     assert_int_equal(rig.lost, 5 + 30);
     assert_int_equal(record->n_gaps, 2);
     assert_int_equal(record->gaps[1]->end - record->gaps[1]->begin, 3 * NS_PER_MS);
+}
+
+static void each_event_is_throttled_by_itself(void **state)
+{
+    rig.settings.events[rig.settings.event_count++] = rig.settings.events[0];
+    assert_true(map_put(&rig.taps.by_id, ID + 1, UINT64_C(1) << 32 | 1));
+    rig.time = NS_PER_S;
+    for (uint32_t type = PERF_RECORD_THROTTLE; type <= PERF_RECORD_UNTHROTTLE; type++, rig.time += 3 * NS_PER_MS) {
+        TAKE_RECORD(type, 0, ID, ID, TRAILER);
+        TAKE_RECORD(type, 0, ID + 1, ID + 1, TRAILER + 1);
+    }
+    assert_int_equal(rig.lost, 30 + 30);
+}
+
+static void an_event_that_shared_its_counter_is_noted(void **state)
+{
+    assert_ok(perf_event_parse(NULL, "cycles", &rig.settings.events[0]));
+    struct tap *tap = vec_add(&rig.taps.of_threads);
+    for (uint64_t cpu = 0; cpu < 2; cpu++) {
+        const uint64_t count_enabled_running[] = { 0, 1000, 100 + 200 * cpu };
+        int ends[2];
+        assert_int_equal(pipe(ends), 0);
+        assert_int_equal(write(ends[1], count_enabled_running, 24), 24);
+        close(ends[1]);
+        assert_true(vec_push(&tap->outlets, (struct tap_outlet){ ends[0] }));
+    }
+    collector_settle_loss(&rig.collector);
+    assert_contains(&rig.notes, "cycles had one of the CPU's counters for 40 % of the time");
+}
+
+// As one does that is born while its creator's events are being opened, CPU by CPU.
+static void a_thread_known_only_by_its_samples_gets_a_whole_tap(void **state)
+{
+    skip_under_qemu_user();
+    AUTO_FD trial = perf_event_open((struct perf_event_attr[]){ perf_event_dummy() }, 0, -1, 0);
+    if (trial < 0)
+        skip(); // This user may not sample.
+    AUTO_FD folder = open("/proc/self", O_RDONLY);
+    rig.self = (struct sonde_target){ .pid = getpid(), .proc_fd = folder };
+    rig.settings.whole_system = false;
+    rig.settings.events[0].attr = perf_event_dummy();
+    taps_deinit(&rig.taps);
+    assert_ok(taps_init(&rig.taps, &rig.host, &rig.settings));
+    struct thread *thread = perf_tasks_thread(&rig.collector.tasks, getpid(), getpid());
+    thread->tap = UINT32_MAX;
+    rig.self.start_time = thread->process->start_time;
+    SCOPED(follower) follower = { &rig.collector };
+    assert_ok(follower_update(&follower));
+    size_t count = rig.taps.of_threads.count;
+    assert_true(count && thread->tap == rig.taps.of_threads.items[0].serial);
+    assert_ok(follower_update(&follower));
+    assert_int_equal(rig.taps.of_threads.count, count);
+
+    // A software event shares nothing, on however many CPUs it is open.
+    struct tally tally = { 0 };
+    while (tally.enabled[0] < 20 * NS_PER_MS || tally.running[0] < tally.enabled[0] / 10 * 9) {
+        assert_true(tally.enabled[0] < 5 * NS_PER_S);
+        tally = taps_tally(&rig.taps);
+    }
 }
 
 static void damaged_records_are_counted_as_lost(void **state)
@@ -224,6 +298,9 @@ int main(void)
         rig_test(branch_records_give_a_stack_that_a_new_generation_defines_again),
         rig_test(a_pid_that_is_used_again_is_another_process),
         rig_test(overruns_and_throttling_are_counted_and_marked),
+        rig_test(each_event_is_throttled_by_itself),
+        rig_test(an_event_that_shared_its_counter_is_noted),
+        rig_test(a_thread_known_only_by_its_samples_gets_a_whole_tap),
         rig_test(damaged_records_are_counted_as_lost),
         rig_test(a_cpu_whose_events_have_stopped_is_tapped_again),
         cmocka_unit_test(a_record_that_straddles_the_end_of_the_ring_is_intact),
