@@ -57,6 +57,7 @@ plugins_lib = static_library(
   'ftrace/choice.c',
   'ftrace/drain.c',
   'ftrace/encode.c',
+  'ftrace/focus.c',
   'ftrace/ftrace.c',
   'ftrace/instance.c',
   'ftrace/kernel_ring.c',

@@ -155,6 +155,14 @@ static void want_category(struct choice *choice, const struct sonde_host *host, 
         buf_printf(lack, "this kernel has no tracepoint of the category '%s', such as %s", name, category->patterns[0]);
 }
 
+static bool wants_syscalls(const struct choice *choice)
+{
+    VEC_EACH(tracepoint, &choice->tracepoints)
+        if (tracepoint->wanted && fnmatch("raw_syscalls/*", tracepoint->path, 0) == 0)
+            return true;
+    return false;
+}
+
 struct sonde_error *choice_init(struct choice *choice, const struct sonde_host *host, int top_fd,
                                 const Pb__TracePluginConfig *config)
 {
@@ -166,10 +174,13 @@ struct sonde_error *choice_init(struct choice *choice, const struct sonde_host *
     SCOPED(buf) lacks = { 0 }; // A line each.
     for (size_t i = 0; i < count; i++) {
         size_t before = lacks.size;
-        if (i < events)
+        if (i < events) {
             TRY(want_entry(choice, config->ftrace_events[i], &lacks));
-        else
+        } else {
+            bool had_syscalls = wants_syscalls(choice);
             want_category(choice, host, config->hitrace_categories[i - events], &lacks);
+            choice->has_syscalls_by_category |= !had_syscalls && wants_syscalls(choice);
+        }
         if (lacks.size > before) {
             buf_append_byte(&lacks, '\n');
             lacking++;

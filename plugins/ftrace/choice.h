@@ -18,6 +18,7 @@ struct tracepoint {
 struct choice {
     struct buf names;
     VEC(struct tracepoint) tracepoints; // All of this kernel's.
+    bool has_syscalls_by_category;      // And not by name, which asks for those of every process.
 };
 
 // What the kernel lacks is a note; if nothing is left, an error.

@@ -7,6 +7,7 @@ void drain_deinit(struct drain *drain)
     spool_deinit(&drain->spool);
     kernel_ring_deinit(&drain->own);
     output_deinit(&drain->output);
+    focus_deinit(&drain->focus);
     threads_deinit(&drain->threads);
     plans_deinit(&drain->plans);
 }
@@ -37,7 +38,8 @@ static struct sonde_error *take_event(struct drain *drain, struct lane *lane)
     struct thread *thread = threads_follow(&drain->threads, &drain->plans, event.plan, event.bytes);
     if (!thread)
         return sonde_error_no_memory();
-    if (!event.plan->wanted || lane->time < drain->start)
+    if (!focus_follow(&drain->focus, event.plan, event.bytes, thread) || !event.plan->wanted ||
+        lane->time < drain->start)
         return NULL;
     thread->reported = true;
     event.thread = thread;
@@ -74,6 +76,7 @@ struct sonde_error *drain_until(struct drain *drain, uint64_t horizon)
 {
     if (drain->top.lanes.count)
         TRY(spool_pull(&drain->spool, &drain->top));
+    focus_update(&drain->focus, drain->output.host);
     drain->heap.count = 0;
     if (!gather(drain, &drain->own, horizon) || !gather(drain, &drain->top, horizon))
         return sonde_error_no_memory();

@@ -2,6 +2,7 @@
 // and run on another, and each event is to carry the name that its thread had then.
 #pragma once
 
+#include "plugins/ftrace/focus.h"
 #include "plugins/ftrace/output.h"
 #include "plugins/ftrace/spool.h"
 
@@ -14,6 +15,7 @@
 struct drain {
     struct plans plans;
     struct threads threads;
+    struct focus focus;
     struct output output;
     struct kernel_ring own;
     struct kernel_ring top; // For its markers only, where the kernel cannot copy them. Otherwise it has no lanes.

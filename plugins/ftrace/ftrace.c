@@ -103,6 +103,17 @@ static void load_functions(struct ftrace *ftrace)
                    err ? err->message : "/proc/kallsyms hides them; set kernel.kptr_restrict to 1");
 }
 
+static struct sonde_error *focus_on_targets(struct ftrace *ftrace)
+{
+    const struct sonde_host *host = ftrace->host;
+    if (!ftrace->choice.has_syscalls_by_category || !host->is_targeted(host))
+        return NULL;
+    if (ftrace->drain.threads.proc_fd >= 0)
+        return focus_init(&ftrace->drain.focus) ? NULL : sonde_error_no_memory();
+    host->note(host, "the target's id on the host is unknown, so the system calls of every process are recorded");
+    return NULL;
+}
+
 static struct sonde_error *set_up(struct ftrace *ftrace, const void *encoded, size_t size)
 {
     const struct sonde_host *host = ftrace->host;
@@ -124,7 +135,7 @@ static struct sonde_error *set_up(struct ftrace *ftrace, const void *encoded, si
     drain->output.plans = &drain->plans;
     drain->output.threshold = ftrace->config->flush_threshold_kb * KIB;
     drain->output.monotonic = strcmp(ftrace->config->clock, "mono") == 0;
-    return NULL;
+    return focus_on_targets(ftrace);
 }
 
 static int ftrace_prepare(const struct sonde_host *host, const void *config, size_t size, void **state)
@@ -164,6 +175,7 @@ static void watch_online_cpus(struct ftrace *ftrace)
 static struct sonde_error *begin(struct ftrace *ftrace)
 {
     struct drain *drain = &ftrace->drain;
+    focus_update(&drain->focus, ftrace->host); // A command may be gone by the first round.
     TRY(output_begin(&drain->output, &drain->own, ftrace->config->parse_ksyms));
     TRY(markers_start(ftrace->marker_way, ftrace->top_fd, drain));
     TRY(choice_enable(&ftrace->choice, ftrace->host, ftrace->instance.fd));

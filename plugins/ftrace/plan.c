@@ -31,6 +31,8 @@ static const struct {
     const char *pid, *comm;
 } roles[] = {
     { "ftrace/print", ROLE_MARKER, "", "" },
+    { "raw_syscalls/sys_enter", ROLE_SYSCALL, "", "" },
+    { "raw_syscalls/sys_exit", ROLE_SYSCALL, "", "" },
     { "sched/sched_switch", ROLE_SWITCH, "prev_pid", "prev_comm" },
     { "task/task_newtask", ROLE_BIRTH, "pid", "comm" },
     { "task/task_rename", ROLE_RENAME, "pid", "newcomm" },

@@ -37,6 +37,7 @@ enum plan_role {
     ROLE_BIRTH,
     ROLE_RENAME,
     ROLE_MARKER,
+    ROLE_SYSCALL,
 };
 
 struct plan {

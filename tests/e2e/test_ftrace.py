@@ -282,6 +282,21 @@ def test_system_calls_are_counted_with_their_errors(tracefs, tmp_path, flags):
     assert (chdir["calls"], chdir["errors"], chdir["unfinished"]) == (11, 5, 0) and chdir["p50_ns"] > 0
 
 
+@pytest.mark.parametrize("flags, is_limited", [([], True), (["--tracepoint", "raw_syscalls/*"], False)])
+def test_system_calls_are_the_targets_and_scheduling_is_everyones(tracefs, tmp_path, flags, is_limited):
+    path = tmp_path / "calls.htrace"
+    script = "echo $$; read line; sh -c 'echo $$; sh -c \"echo \\$\\$; cd /\"; cd /'; cd /"
+    with start_sonde("record", "--syscalls", "--sched", *flags, "-o", path, "--", "sh", "-c", script,
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+        family = {int(recorder.stdout.readline())}
+        stranger = int(subprocess.check_output(["sh", "-c", "echo $$; cd /"]))
+        family.update(map(int, recorder.communicate("\n")[0].split()))
+    assert recorder.returncode == 0 and len(family) == 3
+    callers = {pid for pid, in query(path, "SELECT DISTINCT pid FROM syscalls")}
+    assert callers == family if is_limited else callers > family | {stranger}
+    assert query(path, f"SELECT dur FROM sched_slice JOIN threads USING (itid) WHERE pid = {stranger}")
+
+
 def test_block_requests_are_counted_with_their_latency(tracefs, tmp_path):
     path, data = tmp_path / "io.htrace", tmp_path / "data"
     device = "{}:{}".format(os.major(tmp_path.stat().st_dev), os.minor(tmp_path.stat().st_dev))

@@ -58,7 +58,7 @@ static void deinit(void *state)
 
 const struct source_family ftrace_family = {
     .help = "  --sched               who ran and who waited, and programs' trace markers\n"
-            "  --syscalls            every system call\n"
+            "  --syscalls            the system calls of the target and what it starts, or of every process\n"
             "  --block-io            requests to block devices\n"
             "  --tracepoint EVENT    GROUP/NAME, with wildcards, or 'GROUP/NAME if FILTER'; repeats\n"
             "  --kernel-buffer SIZE  the kernel's buffer for those, on each CPU (default: up to 8M)\n",
