@@ -73,6 +73,12 @@ def server(start_server):
 
 
 @pytest.fixture
+def launcher(start_server):
+    """A server that launches commands, as this user."""
+    return start_server("--allow-launch", os.geteuid())
+
+
+@pytest.fixture
 def root():
     if os.geteuid() != 0:
         pytest.skip("needs root")

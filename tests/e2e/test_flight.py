@@ -1,6 +1,5 @@
 """The flight recorder: triggers, snapshots, and the commands that know them."""
 import contextlib
-import os
 import signal
 import subprocess
 
@@ -25,11 +24,6 @@ def program(tmp_path_factory):
 @pytest.fixture
 def device(server):
     return Device(server)
-
-
-@pytest.fixture
-def launcher(start_server):
-    return start_server("--allow-launch", os.geteuid())
 
 
 def meta(path, name):

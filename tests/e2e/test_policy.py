@@ -30,11 +30,6 @@ def first_line(session):
     return htrace.Trace(records).output().decode()
 
 
-@pytest.fixture
-def launcher(start_server):
-    return start_server("--allow-launch", str(os.geteuid()))
-
-
 def test_a_viewer_only_describes_and_lists(server, pki):
     viewer = server.connect(pki.viewer)
     assert viewer.call("GetCapabilities").capabilities and viewer.call("DescribeDevice").device.kernel
