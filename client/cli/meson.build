@@ -50,6 +50,7 @@ sonde = executable(
   'record/options.c',
   'record/output_tee.c',
   'record/plan.c',
+  'record/sink.c',
   'record/snapshots.c',
   'record/source_cpu.c',
   'record/source_frames.c',

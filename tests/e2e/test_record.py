@@ -156,7 +156,7 @@ def test_the_time_limit_ends_a_command(where, out):
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
 def test_a_signal_finishes_the_file(where, out, number):
     with start_sonde("record", *where, "--stats", "-o", out, start_new_session=True) as process:
         wait_for_data(out)
@@ -246,7 +246,7 @@ def test_a_full_disk_is_an_error_and_the_file_opens(root, tmp_path):
 
 def test_a_terminal_shows_a_live_status_line(server, out):
     ours, theirs = pty.openpty()
-    line = rb"\r +\d+\.\d s  [\d.]+ \w+  delay [\d.]+ \S+  lost 0  \| cpu \d+%  mem [\d.]+ \w+\x1b\[K"
+    line = rb"\r +\d+\.\d s  [\d.]+ \w+  delay <?[\d.]+ \S+  lost 0  \| cpu \d+%  mem [\d.]+ \w+\x1b\[K"
     with open(ours, "rb", 0) as terminal, open(theirs, "wb"):
         with start_sonde("record", *server.device_flags(), "--stats-interval", "50ms", "-o", out, stderr=theirs,
                          env={"TERM": "xterm"}) as process:
@@ -255,7 +255,7 @@ def test_a_terminal_shows_a_live_status_line(server, out):
                 assert select.select([terminal], [], [], PATIENCE)[0] and len(shown) < 10_000, shown
                 shown += terminal.read(4096)
             process.terminate()
-            assert process.wait(PATIENCE) == 0
+            assert process.wait(PATIENCE) == 0 and b"delay 0 ns" not in shown
 
 
 @pytest.mark.skipif(bool(SANITIZER), reason="it builds against the installed header, without a sanitizer")

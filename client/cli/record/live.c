@@ -2,14 +2,12 @@
 
 #include <errno.h>
 
-#include "client/cli/record/loss.h"
-#include "client/cli/record/snapshots.h"
+#include "client/cli/record/sink.h"
 #include "client/cli/record/status_line.h"
 #include "client/cli/signals.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/loop.h"
-#include "common/units.h"
 
 #define TICK (200 * NS_PER_MS)
 // After Ctrl-C: how long a dead link is waited for, and how long a command that has got it too may take to exit.
@@ -21,11 +19,9 @@
 struct live {
     struct remote *remote;
     const Pb__CreateSessionRequest *request;
-    const char *path;
     struct local_command *command;
     struct live_observer *observer;
-    struct sonde_writer *file;       // NULL for a flight recorder, which has
-    struct snapshot_files snapshots; // these.
+    struct sink sink;
     struct sonde_recording *recording;
     struct status_line status;
     struct ending_signals signals;
@@ -44,13 +40,7 @@ static void live_deinit(struct live *live)
     event_destroy(TAKE(live->child_signal));
     event_destroy(TAKE(live->tick));
     sonde_recording_destroy(TAKE(live->recording));
-    sonde_writer_destroy(TAKE(live->file));
-    snapshot_files_deinit(&live->snapshots);
-}
-
-static uint64_t written(const struct live *live)
-{
-    return live->file ? sonde_writer_size(live->file) : 0;
+    sink_deinit(&live->sink);
 }
 
 static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
@@ -62,6 +52,11 @@ static struct sonde_error *own_error(struct live *live, struct sonde_error *err)
 static bool has_stdout(const struct live *live)
 {
     return !live->observer || !live->observer->owns_stdout;
+}
+
+static bool is_flight_recorder(const struct live *live)
+{
+    return live->request->session_config->flight_recorder;
 }
 
 static void stop_if_command_exited(struct live *live)
@@ -78,21 +73,16 @@ static struct sonde_error *on_started(void *argument, struct sonde_bytes encoded
     struct live *live = argument;
     AUTO_PB(Pb__StartSessionResponse) response = NULL;
     TRY(message_unpack(&pb__start_session_response__descriptor, bytes_of_public(encoded), &response));
-    // A local command has the terminal to itself.
+    // A local command has the terminal to itself, and an armed recorder has nothing to show.
     bool has_command = live->command->launch.pid;
-    status_line_begin(&live->status, live->file && has_stdout(live) &&
+    status_line_begin(&live->status, !is_flight_recorder(live) && has_stdout(live) &&
                                          (!has_command || (isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO))));
     timer_set(live->tick, TICK);
     if (has_command)
         return own_error(live, local_command_release(live->command, response));
     const Pb__SessionTarget *target = live->request->target;
     bool ends_by_itself = live->request->session_config->sample_duration || (target && target->launch);
-    if (live->file)
-        log_info("recording %s into %s%s", remote_label(live->remote), live->path,
-                 ends_by_itself ? "" : "; Ctrl-C stops");
-    else
-        log_info("armed on %s as session %u%s", remote_label(live->remote),
-                 sonde_recording_progress(live->recording)->session_id, ends_by_itself ? "" : "; Ctrl-C stops");
+    sink_announce(&live->sink, live->recording, remote_label(live->remote), ends_by_itself);
     return NULL;
 }
 
@@ -114,7 +104,7 @@ static struct sonde_error *show_journal_entry(struct live *live, struct bytes pa
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && entry->failed) {
         log_warning("the session ended early: %s", entry->text);
         live->stopped_early = true;
-    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && !live->file) {
+    } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && is_flight_recorder(live)) {
         log_info("stopping, because %s", entry->text);
     }
     return NULL;
@@ -141,21 +131,17 @@ static struct sonde_error *on_record(void *argument, const struct sonde_record *
         TRY(show_journal_entry(live, bytes_of_public(record->payload)));
     else if (strcmp(record->name, SONDE_RECORD_OUTPUT) == 0 && has_stdout(live))
         TRY(pass_on_output(live, bytes_of_public(record->payload)));
-    else if (strcmp(record->name, SONDE_RECORD_SNAPSHOT) == 0 && !live->file)
-        TRY(own_error(live, snapshot_files_add(&live->snapshots, bytes_of_public(record->payload))));
     else
         status_line_observe(&live->status, record);
     if (live->observer)
         live->observer->record(live->observer->context, record);
-    return live->file ? sonde_writer_add(live->file, record) : NULL;
+    return own_error(live, sink_add(&live->sink, record));
 }
 
 static struct sonde_error *on_commit(void *argument)
 {
     struct live *live = argument;
-    struct sonde_error *err = live->file ? own_error(live, sonde_writer_commit(live->file)) : NULL;
-    return err && err->code == SONDE_RESOURCE_EXHAUSTED ? sonde_error_hint(err, "free some space, or choose another -o")
-                                                        : err;
+    return own_error(live, sink_commit(&live->sink));
 }
 
 static void on_link_changed(void *argument, const struct sonde_error *reason)
@@ -187,7 +173,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 {
     struct live *live = argument;
     const struct sonde_progress *progress = sonde_recording_progress(live->recording);
-    status_line_show(&live->status, progress, written(live));
+    status_line_show(&live->status, live->recording, sink_size(&live->sink));
     if (live->signal_number && progress->link_is_down && clock_boottime() - live->signalled_at > LINK_PATIENCE)
         sonde_recording_abort(live->recording,
                               sonde_error_create(SONDE_UNAVAILABLE, "stopped while the link was down"));
@@ -208,7 +194,7 @@ static void on_signal(evutil_socket_t signal_number, short what, void *argument)
     }
 }
 
-static struct sonde_error *set_up(struct live *live)
+static struct sonde_error *set_up(struct live *live, const char *path)
 {
     struct event_base *base = live->remote->base;
     // The command was forked before, and keeps what it inherited.
@@ -218,25 +204,8 @@ static struct sonde_error *set_up(struct live *live)
     if (!live->child_signal || !live->tick)
         return sonde_error_no_memory();
     event_add(live->child_signal, NULL);
-    const Pb__ProfilerSessionConfig *config = live->request->session_config;
-    TRY(config->flight_recorder ? snapshot_files_init(&live->snapshots, live->path, config->name)
-                                : sonde_writer_create(live->path, &live->file));
+    TRY(sink_init(&live->sink, path, live->request->session_config));
     return plan_start_recording(live->remote->client, live->request, &callbacks, live, &live->recording);
-}
-
-static void sum_up(const struct live *live)
-{
-    const struct sonde_progress *progress = sonde_recording_progress(live->recording);
-    loss_warn(live->recording);
-    SCOPED(buf) redials = { 0 };
-    if (progress->redials)
-        buf_printf(&redials, "; the link broke %u time%s", progress->redials, progress->redials == 1 ? "" : "s");
-    if (live->error)
-        log_info("kept what had arrived in %s (%s)", live->path, units_size(sonde_writer_size(live->file)).text);
-    else
-        log_info("wrote %s: %s, %s, %s events, %s lost%s", live->path,
-                 units_duration(sonde_writer_duration(live->file)).text, units_size(sonde_writer_size(live->file)).text,
-                 units_count(progress->delivered).text, units_count(progress->lost).text, buf_string(&redials));
 }
 
 // An observer still needs the loop.
@@ -285,9 +254,8 @@ static void settle_command(struct live *live, bool failed)
 int live_record(struct remote *remote, const struct sources *sources, const Pb__CreateSessionRequest *request,
                 const char *path, struct local_command *command, struct live_observer *observer)
 {
-    SCOPED(live)
-    live = { .remote = remote, .request = request, .path = path, .command = command, .observer = observer };
-    struct sonde_error *err = set_up(&live);
+    SCOPED(live) live = { .remote = remote, .request = request, .command = command, .observer = observer };
+    struct sonde_error *err = set_up(&live, path);
     tell_problem(observer, err);
     if (err)
         return cli_fail(err);
@@ -300,20 +268,17 @@ int live_record(struct remote *remote, const struct sources *sources, const Pb__
     }
     status_line_erase(&live.status);
 
-    err = live.file ? sonde_writer_finish(live.file) : NULL;
+    err = sink_finish(&live.sink);
     if (!live.error)
         live.error = TAKE(err);
     sonde_error_destroy(err);
     live.error = sources_blame(sources, live.error);
     tell_problem(observer, live.error);
     if (observer)
-        observer->has_written = written(&live);
+        observer->has_written = sink_size(&live.sink);
     if (live.error)
         log_error("%s", live.error->message);
-    if (written(&live))
-        sum_up(&live);
-    else if (!live.file && !live.error && !live.snapshots.count)
-        log_info("no trigger has fired, so there is no snapshot");
+    sink_sum_up(&live.sink, live.recording, live.error);
 
     // A recording without an end of its own has done its job, whoever stops it.
     bool had_an_end =

@@ -63,10 +63,13 @@ void status_line_observe(struct status_line *line, const struct sonde_record *re
         observe_memory(&line->figures, record);
 }
 
-static void compose(struct buf *text, const struct live_figures *figures, const struct sonde_progress *progress)
+static void compose(struct buf *text, const struct live_figures *figures, struct sonde_recording *recording)
 {
+    const struct sonde_progress *progress = sonde_recording_progress(recording);
     if (progress->link_is_down)
         buf_append_string(text, "  redialling");
+    else if (progress->knows_delay && !progress->delay) // It is less than the error in reading the device's clock.
+        buf_printf(text, "  delay <%s", units_duration(sonde_recording_clock(recording)->uncertainty_ns).text);
     else if (progress->knows_delay)
         buf_printf(text, "  delay %s", units_duration(progress->delay).text);
     buf_printf(text, "  lost %s", units_count(progress->lost).text);
@@ -83,14 +86,14 @@ static void compose(struct buf *text, const struct live_figures *figures, const 
         buf_printf(text, " %s", units_size(figures->target_resident).text);
 }
 
-void status_line_show(struct status_line *line, const struct sonde_progress *progress, uint64_t file_size)
+void status_line_show(struct status_line *line, struct sonde_recording *recording, uint64_t file_size)
 {
     uint64_t elapsed = clock_boottime() - line->began;
     if (!line->enabled || line->mid_line || (!line->on_terminal && elapsed < line->next_logged))
         return;
     SCOPED(buf) text = { 0 };
     buf_printf(&text, "%6.1f s  %s", (double)elapsed / (double)NS_PER_S, units_size(file_size).text);
-    compose(&text, &line->figures, progress);
+    compose(&text, &line->figures, recording);
     if (line->on_terminal) {
         // A line that wraps could not be erased.
         struct winsize window = { 0 };

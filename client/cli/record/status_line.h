@@ -25,7 +25,7 @@ void status_line_begin(struct status_line *line, bool enabled);
 
 void status_line_observe(struct status_line *line, const struct sonde_record *record);
 
-void status_line_show(struct status_line *line, const struct sonde_progress *progress, uint64_t file_size);
+void status_line_show(struct status_line *line, struct sonde_recording *recording, uint64_t file_size);
 
 // Before anything else is written to the terminal.
 void status_line_erase(struct status_line *line);
