@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import sonde
-from harness.analysis import ftrace_text, query, report, switch
+from harness import ROOT, pages, pb, sonde
+from harness.analysis import BOOT, ftrace_text, marks, query, record, report, section, switch
 from harness.timing import TRACE_FLAGS, build
 
 MS = 10**6
@@ -54,6 +54,7 @@ def check(rules, *traces, status):
     ("p90 duration draw < 3ms", 2 * MS, 10),
     ("mean duration dr* == 2.5ms", 2.5 * MS, 10),
     ("total duration draw < 26ms in thread render", 25 * MS, 10),
+    ("total duration [ds]* < 68ms", 67 * MS, 11),
     ("duration draw < 3ms from 50ms", 2 * MS, 5),
     ("period draw between 7ms and 13ms", 13 * MS, 9),
     ("jitter draw <= 3ms", 3 * MS, 9),
@@ -75,6 +76,9 @@ def test_a_rule_that_holds_passes(game, rule, measured, events):
     ("max duration draw < 7ms", [(40, 7 * MS, "render", "draw")]),
     ("p99 duration draw < 3ms", [(40, 7 * MS, "render", "draw")]),
     ("duration stuck < 10ms", [(50, 42 * MS, "net", "stuck")]),
+    ("duration [!s]* < 7ms", [(40, 7 * MS, "render", "draw")]),
+    ("total duration stuck < 40ms", [(50, 42 * MS, "net", "stuck")]),
+    ("period draw < 12ms to 55ms", [(50, 13 * MS, "render", "draw")]),
     ("period draw between 8ms and 12ms", [(50, 13 * MS, "render", "draw"), (63, 7 * MS, "render", "draw")]),
     ("jitter draw < 1ms", [(50, 3 * MS, "render", "draw"), (63, 3 * MS, "render", "draw")]),
     ("deadline open to read < 3ms", [(31, 5 * MS, "app", "open")]),
@@ -98,11 +102,13 @@ def test_a_violation_has_its_time_and_thread(game, rule, violations):
     ("duration draw < 1s in process absent", "no process matches"),
     ("duration draw < 1s from 5s", "the trace ends before"),
     ("period stuck < 1s", "no event that repeats"),
+    ("jitter open < 1ns", "three times"),
+    ('sql "SELECT ts, dur FROM slices WHERE dur > 5e6"', "write a limit"),
     ("deadline open to shut < 1s", "no event matches 'shut'"),
     ("order open then repeated read then close then shut to 10ms", "no event matches 'shut'"),
     ("counter queu < 1", "did you mean 'queue'?"),
     ("frame < 1s", "--fps"), ("memory < 1G", "--stats"), ("heap < 1G", "--heap"), ("leaked == 0", "--heap"),
-    ("no crash", "COMMAND"),
+    ("no crash", "no command that ended"),
     ('sql "SELECT max(dur) FROM syscalls" < 1s', "no row"),
 ])
 def test_a_rule_that_matches_nothing_is_undecided(game, rule, reason):
@@ -119,10 +125,26 @@ def test_loss_undoes_a_pass_and_the_violations_that_it_could_explain(tmp_path):
         "duration draw < 3ms": "fail",
         "counter queue < 100": "fail",
         "duration draw < 1s to 45ms": "pass",
+        "period draw < 12ms to 51ms": "undecided",  # Its last period reaches into the gap.
     }
     rows = check("\n".join(rules), lossy, status=FAIL)["rules"]
     assert {row["rule"]: row["verdict"] for row in rows} == rules
     assert rows[0]["reason"] == "ftrace text lost data"
+
+
+def test_a_pause_is_a_gap(tmp_path):
+    def at(ms):
+        return BOOT + ms * MS
+
+    def note(ms, text):
+        entry = pb.JournalEntry(kind=pb.JournalEntry.NOTE, source="session", text=text)
+        return record("sonde-journal", entry, clock_id=7, tv_sec=at(ms) // 10**9, tv_nsec=at(ms) % 10**9)
+
+    starts = 0, 10, 20, 500, 510
+    ticks = marks(0, *[(at(ms + end), text) for ms in starts for end, text in [(0, "B|7|tick"), (1, "E")]])
+    (trace := tmp_path / "t.htrace").write_bytes(section(ticks, note(25, "paused"), note(495, "resumed")))
+    rows = check("period tick < 11ms\nduration tick < 2ms\nperiod tick < 11ms from 499ms", trace, status=UNDECIDED)
+    assert [row["reason"] for row in rows["rules"]] == ["the recording was paused"] * 2 + [None]
 
 
 def test_each_trace_is_judged_by_itself(game, tmp_path):
@@ -194,6 +216,17 @@ def test_resident_memory_and_a_crash(tmp_path):
     assert [(row["verdict"], row["measured"]) for row in rows] == [("fail", most), ("pass", most), ("fail", None)]
 
 
+@pytest.mark.parametrize("ending", ["exit 0", "kill -SEGV $$"])
+def test_each_crash_among_the_system_events_counts_once(root, tmp_path, ending):
+    trace = tmp_path / "t.htrace"
+    said = sonde("record", "-o", trace, "--sysevents", "--", "sh", "-c",
+                 f"ulimit -c 0; sh -c 'kill -ABRT $$'; {ending}", status=None).stderr
+    if "connector" in said:
+        pytest.skip("this kernel has no process connector for us")
+    names = [row["name"] for row in check("no crash", trace, status=FAIL)["violations"]]
+    assert "SIGABRT" in names[0] and len(names) == 1 + ("SEGV" in ending)
+
+
 def test_frames_are_those_of_the_report(tmp_path):
     game = build(tmp_path / "game", "plugins/timing/examples/game.c", *TRACE_FLAGS)
     trace = tmp_path / "t.htrace"
@@ -201,6 +234,21 @@ def test_frames_are_those_of_the_report(tmp_path):
     [series] = report("frames", trace)["series"]
     [row] = check(f"p95 frame \"{series['series']}\" < 1h", trace, status=PASS)["rules"]
     assert (row["measured"], row["events"]) == (series["p95_ns"], series["frames"])
+    check(f"duration \"{series['series']}\" < 1ns", trace, status=UNDECIDED)  # Its marks take no time.
+
+
+def test_the_examples_of_the_manual_run(game, tmp_path):
+    _, *rules = pages.blocks(ROOT / "docs/rules.md")
+    (tmp_path / "game.rules").write_text("".join(text for _, text in rules))
+    (tmp_path / "nightly").mkdir()
+    for name in ("game.htrace", "nightly/1.htrace", "nightly/2.htrace"):
+        shutil.copy(game, tmp_path / name)
+    table, junit = (sonde(*words[1:], cwd=tmp_path, status=FAIL).stdout
+                    for words in pages.invocations(ROOT / "docs/rules.md") if words[1] == "check")
+    assert "Frame budget" in table and "No failed reads" in table
+    suites = ElementTree.fromstring(junit)
+    broken = [[case.get("name") for case in suite if case.find("failure") is not None] for suite in suites]
+    assert broken == [["counter queue <= 100", "wakeup < 2ms in thread audio"]] * 2
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")

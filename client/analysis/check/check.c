@@ -121,13 +121,26 @@ static struct sonde_error *list_violations(struct check *check, const struct tra
     return NULL;
 }
 
+// What is measured may reach beyond the rule's time, and loss there bears on it too.
+static struct selection reach_of(struct selection reach, const struct measurements *measurements)
+{
+    VEC_EACH(measurement, &measurements->all) {
+        if (measurement->ts == NO_VALUE || reach.whole_time)
+            continue;
+        reach.from = MIN(reach.from, measurement->ts + measurement->dur);
+        reach.to = MAX(reach.to, measurement->ts + measurement->dur + 1);
+    }
+    return reach;
+}
+
 static struct sonde_error *judge(struct check *check, struct report *report, struct outcome *outcome)
 {
     const struct rule *rule = outcome->rule;
     SCOPED(measurements) measurements = { 0 };
     SCOPED(gaps) gaps = { 0 };
     TRY(measure(report, rule, &measurements));
-    TRY(gaps_find(&gaps, report->db, &report->selection, measure_data(rule)));
+    struct selection reach = reach_of(report->selection, &measurements);
+    TRY(gaps_find(&gaps, report->db, &reach, measure_data(rule)));
     outcome->events = measurements.all.count;
     if (outcome->events)
         outcome->measured = summarise(rule, &measurements);

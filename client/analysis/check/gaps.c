@@ -38,6 +38,9 @@ static const struct {
 static const char findings_sql[] =
     "SELECT source, ts, ts + dur, NULL, 1, events FROM data_loss"
     " UNION ALL SELECT name, NULL, NULL, name || ' failed', 0, NULL FROM source WHERE state = 'failed'"
+    " UNION ALL SELECT NULL, ts, coalesce((SELECT min(ts) FROM journal WHERE source = 'session' AND text = 'resumed'"
+    "  AND ts >= pause.ts), (SELECT end_ts FROM trace_range)), 'the recording was paused', 1, NULL"
+    "  FROM journal AS pause WHERE source = 'session' AND text = 'paused'"
     " UNION ALL SELECT iif(kind = 'heap', 'nativehook', NULL), NULL, NULL, detail,"
     "  kind NOT IN ('cut', 'stopped'), NULL FROM problem"
     "  WHERE severity = 'warning' AND kind IN ('cut', 'stopped', 'damage', 'split', 'heap') ORDER BY 2";

@@ -7,30 +7,34 @@
 // ?40 is `within thread`, and the parameters of reports come behind that.
 #define WITHIN_THREAD 40
 #define THREAD_KEY "iif(?40, itid, 0)"
-#define NAMED(column) "(" column " = ?1 OR " column " GLOB ?1)"
+#define NAMED(column) "(" column " = ?1 OR " column GLOB("?1") ")"
 #define IN_TIME "ts >= :from AND ts < :to"
 #define CHOSEN IN_TIME " AND chosen_thread(itid)"
 #define OWNED "iif(itid IS NULL, chosen_process(ipid), chosen_thread(itid))"
 #define UNTIL_THREAD_ENDS "coalesce((SELECT end_ts FROM thread WHERE id = itid), :end)"
 
-#define PERIODS                                                                                                        \
-    EVENTS ", step AS (SELECT lag(ts) OVER (PARTITION BY itid, label ORDER BY ts, place) AS ts, ts AS next, itid,"     \
-           " label AS name FROM event WHERE " MATCHES(                                                                 \
-               "?1") "),"                                                                                              \
-                     " period AS (SELECT ts, next - ts AS dur, itid, name FROM step WHERE ts IS NOT NULL)"
-
 // clang-format off
+// A period belongs to the time in which it begins, as a slice does.
+#define PERIODS \
+    EVENTS ", step AS (SELECT lag(ts) OVER (PARTITION BY itid, label ORDER BY ts, place) AS ts, ts AS next, itid," \
+    "  label AS name FROM any_event WHERE " MATCHES("?1") " AND chosen_thread(itid))," \
+    " period AS (SELECT ts, next - ts AS dur, itid, name FROM step WHERE " IN_TIME ")"
+
+// Instants and frame marks are rows of the same table, and would keep to any limit.
 static const char duration_sql[] =
     "SELECT ts, length AS dur, itid, name, length AS value, open FROM (SELECT ts, itid, name, dur IS NULL AS open,"
     " coalesce(dur, iif(cookie IS NULL, " UNTIL_THREAD_ENDS ", :end) - ts) AS length FROM ("
-    "  SELECT ts, dur, name, cookie, coalesce(child_callid, callid) AS itid FROM callstack WHERE " NAMED("name") ")"
+    "  SELECT ts, dur, name, cookie, coalesce(child_callid, callid) AS itid FROM callstack WHERE " NAMED("name")
+    "  AND (dur = 0 AND cat IN ('instant', 'frame')) IS NOT 1)"
     " WHERE " CHOSEN ")";
 
 static const char period_sql[] = PERIODS " SELECT *, dur AS value FROM period";
 
+// A single period is its own median.
 static const char jitter_sql[] =
     PERIODS " SELECT ts, dur, itid, name, abs(dur - usual) AS value FROM period JOIN"
-    " (SELECT itid, name, percentile(dur, 50) AS usual FROM period GROUP BY itid, name) USING (itid, name)";
+    " (SELECT itid, name, percentile(dur, 50) AS usual FROM period GROUP BY itid, name HAVING count(*) > 1)"
+    " USING (itid, name)";
 
 // The answer may come after the rule's time has ended.
 static const char deadline_sql[] =
@@ -78,8 +82,12 @@ static const char wakeup_sql[] =
     " coalesce(dur, (SELECT max(ts) FROM sched_slice) - ts) AS length FROM thread_state"
     " WHERE waker_itid IS NOT NULL AND " CHOSEN ")";
 
+// As the trigger does, it takes in the crashes among the system events. The command's own is among them too.
 static const char crash_sql[] =
-    "SELECT ts, text AS name, NOT is_crash(signal) AS value FROM journal WHERE kind = 'command_exited'";
+    "WITH crash AS (SELECT * FROM hisys_all_event WHERE event_name = 'PROCESS_CRASH')"
+    " SELECT ts, coalesce(process, 'process') || ' ' || pid || ' was ' || info AS name, 0 AS value FROM crash"
+    " UNION ALL SELECT ts, text, NOT is_crash(signal) FROM journal WHERE kind = 'command_exited'"
+    "  AND NOT EXISTS (SELECT 1 FROM crash WHERE crash.signal = journal.signal)";
 // clang-format on
 
 #define TIMING "--sections, --calls or --probe"
@@ -92,7 +100,7 @@ static const struct subject {
 } subjects[RULE_SUBJECT_COUNT] = {
     [RULE_DURATION] = { duration_sql, DATA_SLICES, LOSS_SPOILS_NEAR, "finished slice", TIMING },
     [RULE_PERIOD] = { period_sql, DATA_SLICES, LOSS_SPOILS_NEAR, "event that repeats", TIMING },
-    [RULE_JITTER] = { jitter_sql, DATA_SLICES, LOSS_SPOILS_NEAR, "event that repeats", TIMING },
+    [RULE_JITTER] = { jitter_sql, DATA_SLICES, LOSS_SPOILS_NEAR, "event that comes three times", TIMING },
     [RULE_DEADLINE] = { deadline_sql, DATA_SLICES, LOSS_SPOILS_NEAR, "answered event", TIMING },
     [RULE_ORDER] = { NULL, DATA_SLICES, LOSS_SPOILS_NEAR, "event", TIMING },
     [RULE_FRAME] = { frame_sql, DATA_SLICES | DATA_FRAMES, LOSS_SPOILS_NEAR, "frame", "--fps" },
@@ -102,7 +110,7 @@ static const struct subject {
     [RULE_LEAKED] = { NULL, DATA_HEAP, LOSS_SPOILS_EVERY, "allocation", "--heap" },
     [RULE_WAKEUP] = { wakeup_sql, DATA_SCHEDULING, LOSS_SPOILS_NEAR, "wake-up", "--sched" },
     [RULE_SQL] = { NULL, DATA_ANY, LOSS_SPOILS_EVERY, "row with a value" },
-    [RULE_NO_CRASH] = { crash_sql, DATA_JOURNAL, LOSS_ONLY_HIDES, "end of a command", "-- COMMAND" },
+    [RULE_NO_CRASH] = { crash_sql, DATA_JOURNAL, LOSS_ONLY_HIDES, "command that ended within the recording" },
 };
 
 void measurements_deinit(struct measurements *measurements)
@@ -117,8 +125,8 @@ unsigned measure_data(const struct rule *rule)
         const char *prefix;
         unsigned data;
     } counters[] = {
-        { "mem.", DATA_MEMORY }, { "sys.", DATA_MEMORY }, { "mm.", DATA_MEMORY },
-        { "cpu.", DATA_LOAD },   { "net.", DATA_LOAD },   { "heap.", DATA_HEAP },
+        { "mem.", DATA_MEMORY }, { "sys.", DATA_MEMORY }, { "mm.", DATA_MEMORY }, { "cpu.", DATA_LOAD },
+        { "net.", DATA_LOAD },   { "heap.", DATA_HEAP },  { "fps", DATA_FRAMES },
     };
     if (rule->subject != RULE_COUNTER)
         return subjects[rule->subject].data;
@@ -284,12 +292,21 @@ static struct sonde_error *explain_absence(struct report *report, const struct r
 struct sonde_error *measure(struct report *report, const struct rule *rule, struct measurements *ret)
 {
     TRY(measure_subject(report, rule, ret));
-    // What has not ended says something only once it is too late.
+    // What has not ended says something only once it is too late, but its time so far is part of a total.
     size_t kept = 0;
     VEC_EACH(measurement, &ret->all)
-        if (!measurement->is_open || rule_is_overdue(rule, measurement->value))
+        if (!measurement->is_open || rule->statistic == RULE_TOTAL || rule_is_overdue(rule, measurement->value))
             ret->all.items[kept++] = *measurement;
     ret->all.count = kept;
+
+    // A query that lists what is wrong, and states no limit, would otherwise pass whenever it finds something.
+    VEC_EACH(measurement, &ret->all) {
+        if (!rule->has_limit && measurement->value != 0 && measurement->value != 1) {
+            buf_printf(&ret->absent, "%g is neither true nor false; write a limit behind the query",
+                       measurement->value);
+            return NULL;
+        }
+    }
 
     const char *name = NULL;
     if (rule->names.count > 1)

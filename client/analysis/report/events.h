@@ -12,7 +12,10 @@
     "  WHERE reading != 'initial'),"                                                                                   \
     " event AS NOT MATERIALIZED (SELECT * FROM any_event WHERE ts >= :from AND ts < :to AND chosen_thread(itid))"
 
+// The same pattern as a shell's, where SQLite would take the `!` of `[!a]` for one of the letters.
+#define GLOB(word) " GLOB replace(" word ", '[!', '[^')"
+
 // An end matches only a word that asks for one, and a write also as NAME=VALUE.
 #define MATCHES(word)                                                                                                  \
-    "((label = " word " OR label GLOB " word " OR label || '=' || value = " word ") IS 1"                              \
-    " AND (event = 'end') = (" word " GLOB '*:end'))"
+    "((label = " word " OR label" GLOB(word) " OR label || '=' || value = " word ") IS 1"                              \
+                                             " AND (event = 'end') = (" word " GLOB '*:end'))"
