@@ -1,13 +1,16 @@
 """sonde diff. Noise comes from a seeded generator here; tests/bench/bench_diff.py meets that of a real machine."""
 import json
 import random
+import re
 import shutil
 import statistics
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import sonde
+from harness import ROOT, SONDE, pages, sonde
+from harness.programs import PATIENCE
 from harness.timing import TRACE_FLAGS, build
 
 STAGES = {"parse": 400, "layout": 900, "paint": 250, "send": 600}  # Microseconds.
@@ -89,6 +92,20 @@ def test_too_little_or_missing_data_is_undecided(tmp_path):
     assert "cut.json is cut" in sonde("diff", whole, cut, "--fail-over", 5, status=4).stderr
 
 
+def test_a_slice_that_comes_once_and_has_grown_is_no_pass(tmp_path):
+    def with_startup(name, length):
+        path = write_run(tmp_path / name, STAGES)
+        startup = {"ph": "X", "pid": 1, "tid": 2, "name": "startup", "ts": 0, "dur": length}
+        path.write_text(json.dumps([startup, *json.loads(path.read_text())]))
+        return path
+
+    usual, slow = with_startup("usual.json", 500_000), with_startup("slow.json", 5_000_000)
+    assert "startup has grown" in sonde("diff", usual, slow, "--fail-over", 5, status=4).stderr
+    diff(slow, usual, "--fail-over", 5)
+    diff(usual, with_startup("noisy.json", 600_000), "--fail-over", 5)
+    diff(with_startup("tiny.json", 5), with_startup("small.json", 50), "--fail-over", 5)
+
+
 @pytest.mark.parametrize("flags, status, message", [
     (["--fail-over", "five"], 2, "not a percentage"), (["--metric", "cpu,hep"], 2, "no metric 'hep'"),
     (["--confidence", "0.95"], 2, "from 50"), (["third"], 2, "name two"), (["--metric", "cpu"], 1, "--cpu"),
@@ -125,6 +142,23 @@ def test_runs_of_different_lengths_agree_per_slice(heaps):
     assert [row["after"] for row in result["changes"] if row["name"].endswith(";keep")] == [10000]
 
 
+def test_the_heap_per_slice_does_not_depend_on_the_machines_speed(heaps):
+    result = diff(heaps / "before.htrace", heaps / "after.htrace", "--metric", "allocated", "--per", "sort")
+    assert [row["name"].split(";")[-1] for row in judged(result, "worse").values()] == ["keep"]
+
+
+def test_a_time_in_which_nothing_happened_is_no_pass(heaps):
+    diff(heaps / "before.htrace", heaps / "after.htrace", "--metric=allocated", "--to=1ns", "--fail-over=5", status=4)
+
+
+def test_a_command_that_no_longer_finishes_is_no_pass(heaps, tmp_path):
+    endless = tmp_path / "endless.htrace"
+    sonde("record", "-o", endless, "--sections", "--", "sh", "-c", f"{heaps}/before 20; kill $PPID; exec sleep 600")
+    flags = "--metric", "slices", "--fail-over", 10**9
+    assert "endless.htrace did not end" in sonde("diff", heaps / "before.htrace", endless, *flags, status=4).stderr
+    diff(heaps / "before.htrace", endless, *flags, "--per", "second")
+
+
 def test_the_flame_graph_colours_only_what_changed(heaps, tmp_path):
     sonde("diff", heaps / "before.htrace", heaps / "after.htrace", "--flamegraph", tmp_path / "f.svg")
     frames = {frame.get("data-name"): frame for frame in ElementTree.parse(tmp_path / "f.svg").find("{*}g")}
@@ -143,6 +177,23 @@ def test_sampled_time_is_placed_in_its_function(tmp_path):
             pytest.skip(f"cannot sample here: {result.stderr}")
     worse = judged(diff(tmp_path / "before.htrace", tmp_path / "after.htrace"), "worse")
     assert [name for _, name in worse if name != "[total]"][0] == "match"
+
+
+def test_the_example_of_the_manual_runs(tmp_path, monkeypatch):
+    """With so large a regression that no busy machine hides it. Its last line, --view, is the viewer's test below."""
+    for name, planted in [("old", 0), ("new", 1900)]:
+        program = build(tmp_path / f"{name}.bin", "tests/workloads/pipeline.c", f"-DPLANTED={planted}", *TRACE_FLAGS)
+        (tmp_path / name).write_text(f"#!/bin/sh\nexec {program} 12\n")
+        (tmp_path / name).chmod(0o755)
+    if (result := sonde("record", "-o", tmp_path / "probe", "--cpu", "--", "true", status=None)).returncode:
+        pytest.skip(f"cannot sample here: {result.stderr}")
+    monkeypatch.setenv("PATH", str(SONDE.parent), prepend=":")
+    [(_, script)] = pages.blocks(ROOT / "docs/diff.md")
+    script, view = script.rstrip().rsplit("\n", 1)
+    assert view == "sonde diff before after --view"
+    result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True, timeout=3 * PATIENCE)
+    assert result.returncode == 3 and re.search(r"^worse .* match$", result.stdout, re.M), result.stdout + result.stderr
+    assert ElementTree.parse(tmp_path / "diff.svg").find(".//*[@data-name='match']") is not None
 
 
 def test_waits_are_placed_outside_the_kernel(tmp_path):

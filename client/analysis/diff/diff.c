@@ -40,6 +40,12 @@ static void add_note(struct diff *diff, const char *note)
     diff->strings.failed |= !note || !vec_push(&diff->notes, note);
 }
 
+static void add_doubt(struct diff *diff, const char *doubt)
+{
+    add_note(diff, doubt);
+    diff->doubt = diff->doubt ? diff->doubt : doubt;
+}
+
 static struct sonde_error *add_section(struct diff *diff, struct bytes name)
 {
     SCOPED(buf) names = { 0 };
@@ -112,9 +118,12 @@ static struct sonde_error *measure_run(struct diff *diff, const char *name, stru
         return database_error(report->db);
     run->seconds = (double)(report->selection.to - report->selection.from) / (double)NS_PER_S;
     run->slices = sqlite3_column_double(facts, 0);
-    diff->is_open_ended |= !sqlite3_column_int(facts, 1) || !report->selection.whole_time;
-    if (sqlite3_column_int(facts, 2) && !diff->failure)
-        diff->failure = diff_keep(diff, "%s: %s", name, (const char *)sqlite3_column_text(facts, 3));
+    if (sqlite3_column_int(facts, 1) && report->selection.whole_time)
+        diff->has_ended = true;
+    else if (!diff->unended)
+        diff->unended = diff_keep(diff, "%s", name);
+    if (sqlite3_column_int(facts, 2) && !diff->doubt)
+        add_doubt(diff, diff_keep(diff, "%s: %s", name, (const char *)sqlite3_column_text(facts, 3)));
     if (per && run->slices == 0)
         return sonde_error_create(SONDE_NOT_FOUND, "no slice matches '%s'; --per takes run, second or a slice's name",
                                   per);
@@ -176,6 +185,8 @@ static size_t prepare_section(struct diff *diff, struct diff_section *section)
             diff_keep(diff, "only %zu of the %zu traces hold it", runs, diff->runs[BEFORE] + diff->runs[AFTER]);
     if (section->gap)
         add_note(diff, diff_keep(diff, "%s is incomplete: %s", section->metric->name, section->gap));
+    section->feels_speed =
+        section->metric->is_timed || (section->metric->accumulates && strcmp(diff->per, "second") == 0);
     for (enum diff_side side = 0; side < SIDES && section->metric->accumulates && strcmp(diff->per, "run") != 0; side++)
         VEC_EACH(run, &section->runs[side])
             run->scale = 1 / (is_per_slice(diff->per) ? run->slices : run->seconds);
@@ -201,6 +212,26 @@ static int compare_rows(const void *a, const void *b, void *context)
     return weights[0] != weights[1] ? (weights[0] > weights[1] ? -1 : 1) : (ids[0] > ids[1]) - (ids[0] < ids[1]);
 }
 
+// Too few readings keep a row from failing, and must not let it pass either.
+static void doubt_unjudged_growth(struct diff *diff, const struct diff_section *section)
+{
+    const struct change *total = &section->items.items[0].change;
+    double whole = section->metric->profile ? fmax(total->before, total->after)
+                                            : section->runs[AFTER].items[0].seconds * (double)NS_PER_S;
+    VEC_EACH(row, &section->rows) {
+        const struct change *change = &section->items.items[*row].change;
+        double growth = change->after - change->before;
+        if (change->verdict == CHANGE_UNJUDGED && growth > change->margin && growth > LEAST_SHARE * whole) {
+            SCOPED(buf) name = { 0 };
+            diff_append_name(diff, section, *row, true, &name);
+            add_doubt(diff,
+                      diff_keep(diff, "%s: %s has grown, but has too few readings to be judged; give %d runs a side",
+                                section->metric->name, buf_string(&name), ENOUGH_RUNS));
+            return;
+        }
+    }
+}
+
 static struct sonde_error *compare_section(struct diff *diff, struct estimator *estimator, struct diff_section *section)
 {
     if (section->metric->is_timed && !diff->options.raw && !estimate_speeds(estimator, section))
@@ -209,11 +240,12 @@ static struct sonde_error *compare_section(struct diff *diff, struct estimator *
     for (uint32_t item = 0; item < section->items.count; item++) {
         struct change *change = &section->items.items[item].change;
         *change = estimate_change(estimator, section, item);
-        is_corrected |= change->is_corrected && change->verdict != CHANGE_UNJUDGED;
+        is_corrected |= change->is_corrected;
         if (diff_is_row(section, item) && !vec_push(&section->rows, item))
             return sonde_error_no_memory();
     }
     qsort_r(section->rows.items, section->rows.count, sizeof *section->rows.items, compare_rows, section);
+    doubt_unjudged_growth(diff, section);
     if (is_corrected)
         add_note(
             diff,
@@ -227,9 +259,12 @@ struct sonde_error *diff_compare(struct diff *diff)
 {
     if (!diff->runs[BEFORE] || !diff->runs[AFTER])
         return sonde_error_create(SONDE_FAILED_PRECONDITION, "a comparison needs a trace on each side");
-    diff->per = diff->options.per ? diff->options.per : diff->is_open_ended ? "second" : "run";
-    if (diff->failure)
-        add_note(diff, diff->failure);
+    diff->per = diff->options.per ? diff->options.per : diff->unended ? "second" : "run";
+    // A program that has become too slow to finish uses no more in a second than before.
+    if (diff->unended && diff->has_ended && !diff->options.per)
+        add_doubt(diff,
+                  diff_keep(diff, "%s did not end with its command, as others did; record for longer, or choose --per",
+                            diff->unended));
     if (MIN(diff->runs[BEFORE], diff->runs[AFTER]) < ENOUGH_RUNS)
         add_note(diff,
                  diff_keep(diff, "runs are assumed to vary by %g%% (--noise); give %d or more a side to measure that",
@@ -276,5 +311,5 @@ const char *diff_doubt(const struct diff *diff)
     VEC_EACH(section, &diff->sections)
         if (section->gap)
             return section->gap;
-    return diff->failure ? diff->failure : diff->judged ? NULL : "no row has enough readings to be judged";
+    return diff->doubt ? diff->doubt : diff->judged ? NULL : "no row has enough readings to be judged";
 }

@@ -85,6 +85,7 @@ struct diff_section {
     const char *gap; // Why its data is incomplete, or NULL.
 
     bool is_compared;
+    bool feels_speed; // It is a time, or is divided by one.
     bool is_corrected;
     double drift, drift_variance; // The logarithm of how much slower the machine was after than before.
     VEC(uint32_t) rows;           // The items of its table, in order.
@@ -94,8 +95,9 @@ struct diff {
     struct diff_options options;
     VEC(struct diff_section) sections;
     size_t runs[SIDES];
-    bool is_open_ended;  // Some run did not end with its command.
-    const char *failure; // Of a command that did not exit with 0.
+    bool has_ended;      // Some run ended with its command.
+    const char *unended; // The first that did not.
+    const char *doubt;   // The first thing, other than a gap, that could hide a regression.
     size_t judged;       // Rows.
     const char *per;     // What was chosen.
     VEC(const char *) notes;

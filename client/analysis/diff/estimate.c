@@ -4,7 +4,6 @@
 
 #include "client/analysis/profile/groups.h"
 
-#define LEAST_SHARE 0.01     // Of the total, for a function or a stack to be judged.
 #define OWN_NOISE 0.2        // The part of the noise that is left when the machine's speed plays no part.
 #define REFERENCE_ERROR 0.15 // The most that sampling may blur a reading that tells the machine's speed.
 
@@ -95,6 +94,9 @@ bool estimate_is_possible(const struct diff_section *section, size_t item)
     struct summary sides[SIDES], totals[SIDES];
     summarise(section, item, false, sides);
     summarise(section, 0, false, totals);
+    // No samples or allocations at all are no finding, as no leaks are.
+    if (section->metric->accumulates && totals[BEFORE].mean == 0 && totals[AFTER].mean == 0)
+        return false;
     bool has_share = !section->metric->profile;
     for (enum diff_side side = 0; side < SIDES; side++) {
         if (sides[side].count == 0 || (sides[side].count < ENOUGH_RUNS && isinf(sides[side].sampling)))
@@ -208,11 +210,10 @@ static struct change compare(struct estimator *estimator, const struct diff_sect
 {
     struct summary sides[SIDES];
     summarise(section, item, corrected, sides);
-    bool feels_speed = section->metric->is_timed || section->runs[BEFORE].items[0].scale != 1;
-    double own = pow(OWN_NOISE * estimator->noise, 2),
-           assumed = feels_speed && !corrected ? pow(estimator->noise, 2) : own;
+    double own = pow(OWN_NOISE * estimator->noise, 2);
+    double assumed = section->feels_speed && !corrected ? pow(estimator->noise, 2) : own;
     double margin =
-        margin_of(estimator, sides, assumed, feels_speed ? own : 0, corrected ? section->drift_variance : 0);
+        margin_of(estimator, sides, assumed, section->feels_speed ? own : 0, corrected ? section->drift_variance : 0);
     return (struct change){ sides[BEFORE].mean, sides[AFTER].mean, margin, .is_corrected = corrected };
 }
 
@@ -232,13 +233,12 @@ static struct change choose(const struct diff_section *section, struct change ra
 struct change estimate_change(struct estimator *estimator, const struct diff_section *section, size_t item)
 {
     struct change change = compare(estimator, section, item, false);
+    if (!estimate_is_possible(section, item))
+        return change;
     bool is_total = section->metric->profile && item == 0;
     if (section->is_corrected && !is_total)
         change = choose(section, change, compare(estimator, section, item, true));
     double difference = change.after - change.before;
-    if (estimate_is_possible(section, item))
-        change.verdict = fabs(difference) <= change.margin ? CHANGE_NONE
-                         : difference > 0                  ? CHANGE_WORSE
-                                                           : CHANGE_BETTER;
+    change.verdict = fabs(difference) <= change.margin ? CHANGE_NONE : difference > 0 ? CHANGE_WORSE : CHANGE_BETTER;
     return change;
 }

@@ -3,6 +3,8 @@
 
 #include "client/analysis/diff/diff.h"
 
+#define LEAST_SHARE 0.01 // Of the total, for a function or a stack to be judged.
+
 enum {
     ENOUGH_RUNS = 4, // With fewer, a side's spread is taken to be at least the options' `noise`.
     MOST_DEGREES = 200,
