@@ -90,6 +90,23 @@ def test_a_slow_frame_is_a_jank(linked, screen, trace):
     assert htrace.read(trace).accounts["hidump-plugin"].lost == 0
 
 
+def test_the_exports_have_the_frames(linked, screen, trace, tmp_path):
+    sonde("record", "--fps", "--fps-budget=20ms", "-o", trace, "--", linked, "glx", 12, 8, env=screen)
+    frames = query(trace, "SELECT ts, dur, series, pid, late FROM frames WHERE dur IS NOT NULL")
+    assert len(frames) == 12 and any(late for *_, late in frames)
+
+    sonde("export", trace, "--format=chrome", "-o", chrome := tmp_path / "t.json")
+    assert query(chrome, "SELECT ts, dur, name, pid FROM slices") == [frame[:4] for frame in frames]
+    begins = [event for event in json.loads(chrome.read_text())["traceEvents"] if event["ph"] == "b"]
+    assert [event["args"]["late"] for event in begins] == [late for *_, late in frames]
+
+    packets = subprocess.run(["protoc", "--decode_raw"], capture_output=True, check=True,
+                             input=sonde("export", trace, "--format=perfetto", text=False).stdout).stdout.decode()
+    events = re.findall(r"8: (\d+)\s+10: 1\s+11 {\s+9: ([12])\s+11: (\d+)", packets)  # A time, a type and a track.
+    [track] = re.findall(rf'1: (\d+)\s+5: \d+\s+2: "{SERIES["glx"]}"', packets)
+    assert events == [(str(at), kind, track) for ts, dur, *_ in frames for at, kind in [(ts, "1"), (ts + dur, "2")]]
+
+
 def test_a_rate_that_is_read_after_the_exit_makes_no_second_process(root, linked, screen, trace):
     sonde("record", "--fps", "--sched", "-o", trace, "--", "sh", "-c", f"{linked} marks 10; sleep 0.2", env=screen)
     assert query(trace, "SELECT count(DISTINCT ipid) FROM (SELECT ipid FROM frames UNION SELECT ipid FROM hidump"

@@ -1,4 +1,4 @@
-// Trace-event JSON: names, slices and counters. Times have three decimals, so no nanosecond is lost.
+// Trace-event JSON: names, slices, frames and counters. Times have three decimals, so no nanosecond is lost.
 #include <inttypes.h>
 
 #include "client/analysis/export/export.h"
@@ -117,6 +117,40 @@ static void write_slice(struct exporter *exporter, row_id row)
     }
 }
 
+static int64_t pid_at(const struct exporter *exporter, sqlite3_stmt *rows, int column)
+{
+    return table_get(&exporter->report.trace->tasks->processes, (row_id)sqlite3_column_int64(rows, column),
+                     PROCESS_PID);
+}
+
+static void open_frame(struct exporter *exporter, sqlite3_stmt *frames, char phase, int64_t ts)
+{
+    int64_t pid = pid_at(exporter, frames, SHOWN_IPID);
+    open_event(exporter, phase, pid, pid);
+    put_time(&exporter->pending, ",\"ts\":", ts);
+    buf_append_string(&exporter->pending, ",\"cat\":\"frame\",\"name\":");
+    json_append_text(&exporter->pending, bytes_of_string((const char *)sqlite3_column_text(frames, SHOWN_SERIES)));
+    put_int(&exporter->pending,
+            ",\"id\":", exporter->report.trace->slices->table.count + sqlite3_column_int64(frames, SHOWN_ID) + 1);
+}
+
+// As async slices, because a frame does not nest with those of its thread.
+static struct sonde_error *write_frames(struct exporter *exporter)
+{
+    AUTO(sqlite3_stmt) frames = NULL;
+    TRY(export_prepare_frames(exporter, &frames));
+    int result;
+    while ((result = sqlite3_step(frames)) == SQLITE_ROW) {
+        int64_t ts = sqlite3_column_int64(frames, SHOWN_TS);
+        open_frame(exporter, frames, 'b', ts);
+        put_int(&exporter->pending, ",\"args\":{\"frame\":", sqlite3_column_int64(frames, SHOWN_NUMBER));
+        buf_printf(&exporter->pending, ",\"late\":%s}}", sqlite3_column_int(frames, SHOWN_LATE) ? "true" : "false");
+        open_frame(exporter, frames, 'e', ts + sqlite3_column_int64(frames, SHOWN_DUR));
+        buf_append_byte(&exporter->pending, '}');
+    }
+    return result == SQLITE_DONE ? NULL : database_error(exporter->report.db);
+}
+
 static struct sonde_error *write_counters(struct exporter *exporter)
 {
     struct buf *out = &exporter->pending;
@@ -124,10 +158,7 @@ static struct sonde_error *write_counters(struct exporter *exporter)
     TRY(export_prepare_samples(exporter, &samples));
     int result;
     while ((result = sqlite3_step(samples)) == SQLITE_ROW) {
-        open_event(exporter, 'C',
-                   table_get(&exporter->report.trace->tasks->processes,
-                             (row_id)sqlite3_column_int64(samples, SAMPLE_IPID), PROCESS_PID),
-                   0);
+        open_event(exporter, 'C', pid_at(exporter, samples, SAMPLE_IPID), 0);
         put_time(out, ",\"ts\":", sqlite3_column_int64(samples, SAMPLE_TS));
         buf_append_string(out, ",\"name\":");
         json_append_text(out, bytes_of_string((const char *)sqlite3_column_text(samples, SAMPLE_NAME)));
@@ -152,6 +183,7 @@ static struct sonde_error *export_chrome(struct exporter *exporter)
     TABLE_EACH(row, &exporter->report.trace->slices->table)
         if (export_has_slice(exporter, row))
             write_slice(exporter, row);
+    TRY(write_frames(exporter));
     TRY(write_counters(exporter));
     buf_append_string(&exporter->pending, "\n]}\n");
     return NULL;

@@ -113,6 +113,15 @@ struct sonde_error *export_prepare_samples(struct exporter *exporter, sqlite3_st
         ret);
 }
 
+struct sonde_error *export_prepare_frames(struct exporter *exporter, sqlite3_stmt **ret)
+{
+    return report_prepare(&exporter->report,
+                          "SELECT id, ts, dur, series, ipid, frame_no, late FROM frames WHERE " REPORT_OVERLAPS
+                          " AND dur IS NOT NULL AND series IS NOT NULL AND chosen_thread(itid)"
+                          " AND id IN (SELECT id FROM frame_slice WHERE callstack_id IS NULL) ORDER BY id",
+                          ret);
+}
+
 bool export_has_slice(const struct exporter *exporter, row_id row)
 {
     const struct table *slices = &exporter->report.trace->slices->table;

@@ -38,6 +38,18 @@ enum {
 };
 struct sonde_error *export_prepare_samples(struct exporter *exporter, sqlite3_stmt **ret);
 
+// Every selected frame that has ended and that no slice marks. Those of a series come in order.
+enum {
+    SHOWN_ID,
+    SHOWN_TS,
+    SHOWN_DUR,
+    SHOWN_SERIES,
+    SHOWN_IPID,
+    SHOWN_NUMBER,
+    SHOWN_LATE
+};
+struct sonde_error *export_prepare_frames(struct exporter *exporter, sqlite3_stmt **ret);
+
 // Whether a row of `callstack` is selected.
 bool export_has_slice(const struct exporter *exporter, row_id row);
 

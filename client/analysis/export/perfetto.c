@@ -1,4 +1,4 @@
-// Perfetto's protobuf: slices and counters as track events, and scheduling as ftrace events.
+// Perfetto's protobuf: slices, frames and counters as track events, and scheduling as ftrace events.
 #include "client/analysis/export/export.h"
 #include "client/analysis/sources/ftrace/sched.h"
 #include "client/analysis/track/args.h"
@@ -70,7 +70,8 @@ enum track_kind {
     OF_PROCESS = 1,
     OF_THREAD,
     OF_SLICE,
-    OF_COUNTER
+    OF_COUNTER,
+    OF_FRAMES
 };
 
 struct packet {
@@ -231,6 +232,53 @@ static struct sonde_error *write_slices(struct exporter *exporter)
     return NULL;
 }
 
+// The track of a process that has this name, which is described at its first use. 0 without memory.
+static uint64_t named_track(struct exporter *exporter, struct map *tracks, enum track_kind kind, row_id ipid,
+                            const char *name)
+{
+    uint64_t *track = name ? map_slot(tracks, hash_bytes(name, strlen(name)) + ipid) : NULL;
+    if (track && !*track) {
+        struct packet packet = open_track(exporter, *track = uuid_of(kind, tracks->count), ipid);
+        pb_put_string(&exporter->pending, TRACK_NAME, name);
+        if (kind == OF_COUNTER)
+            pb_put_bytes(&exporter->pending, TRACK_COUNTER, "", 0);
+        close_packet(exporter, packet);
+    }
+    return track ? *track : 0;
+}
+
+static void put_note(struct buf *out, const char *name, uint32_t field, int64_t value)
+{
+    size_t note = pb_begin(out, EVENT_ANNOTATION);
+    pb_put_string(out, NOTE_NAME, name);
+    put_number(out, field, value);
+    pb_end(out, note);
+}
+
+static struct sonde_error *write_frames(struct exporter *exporter)
+{
+    SCOPED(map) tracks = { 0 };
+    AUTO(sqlite3_stmt) frames = NULL;
+    TRY(export_prepare_frames(exporter, &frames));
+    int result;
+    while ((result = sqlite3_step(frames)) == SQLITE_ROW) {
+        const char *series = (const char *)sqlite3_column_text(frames, SHOWN_SERIES);
+        uint64_t track =
+            named_track(exporter, &tracks, OF_FRAMES, (row_id)sqlite3_column_int64(frames, SHOWN_IPID), series);
+        if (!track)
+            return sonde_error_no_memory();
+        int64_t ts = sqlite3_column_int64(frames, SHOWN_TS);
+        struct packet packet = open_event(exporter, TYPE_BEGIN, track, ts);
+        pb_put_string(&exporter->pending, EVENT_CATEGORY, "frame");
+        pb_put_string(&exporter->pending, EVENT_NAME, series);
+        put_note(&exporter->pending, "frame", NOTE_INT, sqlite3_column_int64(frames, SHOWN_NUMBER));
+        put_note(&exporter->pending, "late", NOTE_BOOL, sqlite3_column_int(frames, SHOWN_LATE));
+        close_packet(exporter, packet);
+        close_packet(exporter, open_event(exporter, TYPE_END, track, ts + sqlite3_column_int64(frames, SHOWN_DUR)));
+    }
+    return result == SQLITE_DONE ? NULL : database_error(exporter->report.db);
+}
+
 static struct sonde_error *write_counters(struct exporter *exporter)
 {
     SCOPED(map) tracks = { 0 };
@@ -238,18 +286,11 @@ static struct sonde_error *write_counters(struct exporter *exporter)
     TRY(export_prepare_samples(exporter, &samples));
     int result;
     while ((result = sqlite3_step(samples)) == SQLITE_ROW) {
-        const char *name = (const char *)sqlite3_column_text(samples, SAMPLE_NAME);
-        row_id ipid = (row_id)sqlite3_column_int64(samples, SAMPLE_IPID);
-        uint64_t *track = name ? map_slot(&tracks, hash_bytes(name, strlen(name)) + ipid) : NULL;
+        uint64_t track = named_track(exporter, &tracks, OF_COUNTER, (row_id)sqlite3_column_int64(samples, SAMPLE_IPID),
+                                     (const char *)sqlite3_column_text(samples, SAMPLE_NAME));
         if (!track)
             return sonde_error_no_memory();
-        if (!*track) {
-            struct packet packet = open_track(exporter, *track = uuid_of(OF_COUNTER, tracks.count), ipid);
-            pb_put_string(&exporter->pending, TRACK_NAME, name);
-            pb_put_bytes(&exporter->pending, TRACK_COUNTER, "", 0);
-            close_packet(exporter, packet);
-        }
-        struct packet packet = open_event(exporter, TYPE_COUNTER, *track, sqlite3_column_int64(samples, SAMPLE_TS));
+        struct packet packet = open_event(exporter, TYPE_COUNTER, track, sqlite3_column_int64(samples, SAMPLE_TS));
         if (sqlite3_column_type(samples, SAMPLE_VALUE) == SQLITE_INTEGER)
             put_number(&exporter->pending, EVENT_INT, sqlite3_column_int64(samples, SAMPLE_VALUE));
         else
@@ -332,6 +373,7 @@ static struct sonde_error *export_perfetto(struct exporter *exporter)
     write_tasks(exporter);
     write_scheduling(exporter);
     TRY(write_slices(exporter));
+    TRY(write_frames(exporter));
     return write_counters(exporter);
 }
 
