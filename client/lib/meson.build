@@ -13,6 +13,7 @@ libsonde = shared_library(
   'child.c',
   'client.c',
   'device.c',
+  'device_clock.c',
   'dial.c',
   'diff.c',
   'download.c',

@@ -1,7 +1,7 @@
 #include "client/lib/recording.h"
 
 #include "client/lib/client.h"
-#include "client/lib/clock_fit.h"
+#include "client/lib/device_clock.h"
 #include "client/lib/tally.h"
 #include "common/loop.h"
 #include "common/random.h"
@@ -68,11 +68,7 @@ struct sonde_recording {
     uint64_t backoff;
     uint32_t redials;
 
-    uint64_t epoch;       // Our REALTIME minus our BOOTTIME, frozen.
-    uint64_t clock_asked; // 0 unless that call is open.
-    unsigned clock_rounds;
-    struct clock_fit fit;
-    struct sonde_clock_estimate clock;
+    struct device_clock clock;
     bool knows_delay;
     uint64_t delay;
 };
@@ -85,21 +81,11 @@ static void call(struct sonde_recording *recording, const char *method, const Pr
         sonde_recording_abort(recording, err);
 }
 
-// The tightest of a few tries, because we may be preempted between two readings.
-static uint64_t read_epoch(void)
+static void cancel_calls(struct sonde_recording *recording)
 {
-    uint64_t epoch = 0, tightest = UINT64_MAX;
-    for (int i = 0; i < 3; i++) {
-        uint64_t before = clock_boottime(), realtime = clock_read(CLOCK_REALTIME), took = clock_boottime() - before;
-        epoch = took < tightest ? realtime - before - took / 2 : epoch;
-        tightest = MIN(tightest, took);
-    }
-    return epoch;
-}
-
-static uint64_t host_time(const struct sonde_recording *recording)
-{
-    return clock_boottime() + recording->epoch;
+    sonde_client_cancel(recording->client, recording);
+    device_clock_cancel(&recording->clock);
+    event_del(recording->keep);
 }
 
 // The end.
@@ -108,7 +94,7 @@ static void on_finish(evutil_socket_t fd, short what, void *argument)
 {
     struct sonde_recording *recording = argument;
     recording->stage = ENDED;
-    sonde_client_cancel(recording->client, recording);
+    cancel_calls(recording);
     recording->callbacks.ended(recording->context, TAKE(recording->error));
 }
 
@@ -123,9 +109,8 @@ static void on_destroyed(void *argument, struct sonde_bytes body, bool end, stru
 static void wind_up(struct sonde_recording *recording)
 {
     recording->stage = DESTROYING;
-    sonde_client_cancel(recording->client, recording);
+    cancel_calls(recording);
     event_del(recording->resume);
-    event_del(recording->keep);
     Pb__DestroySessionRequest request = PB__DESTROY_SESSION_REQUEST__INIT;
     request.session_id = recording->session_id;
     bool worth_trying = recording->session_id && !recording->down_since;
@@ -172,9 +157,7 @@ static void redial_later(struct sonde_recording *recording, struct sonde_error *
         return;
     }
     sonde_error_destroy(err);
-    sonde_client_cancel(recording->client, recording);
-    recording->clock_asked = 0;
-    event_del(recording->keep);
+    cancel_calls(recording);
     // With jitter, so that a farm's devices do not all hear from us at once.
     timer_set(recording->resume, recording->backoff / 2 + random_token() % recording->backoff);
     recording->backoff = MIN(2 * recording->backoff, MIN(LONGEST_BACKOFF, patience / 8));
@@ -214,25 +197,16 @@ static void on_side_call(void *recording, struct sonde_bytes body, bool end, str
     side_call_succeeded(recording, err);
 }
 
-static void on_described(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err);
-
 static void measure_clock(struct sonde_recording *recording, unsigned rounds)
 {
-    recording->clock_rounds = rounds;
-    if (recording->clock_asked)
-        return;
-    Pb__DescribeDeviceRequest request = PB__DESCRIBE_DEVICE_REQUEST__INIT;
-    recording->clock_asked = host_time(recording);
-    call(recording, "DescribeDevice", &request.base, on_described);
+    struct sonde_error *err = device_clock_measure(&recording->clock, rounds);
+    if (err)
+        sonde_recording_abort(recording, err);
 }
 
-static void on_described(void *argument, struct sonde_bytes body, bool end, struct sonde_error *err)
+static void on_measured(void *argument, struct sonde_error *err)
 {
     struct sonde_recording *recording = argument;
-    struct round_trip trip = { .asked = recording->clock_asked, .answered = host_time(recording) };
-    recording->clock_asked = 0;
-    AUTO_PB(Pb__DescribeDeviceResponse) response = NULL;
-    err = err ? err : message_unpack(&pb__describe_device_response__descriptor, bytes_of_public(body), &response);
     if (err && recording->stage == CLOSING) {
         // Every record is here, and the keep-alive removes the session.
         sonde_error_destroy(err);
@@ -242,16 +216,6 @@ static void on_described(void *argument, struct sonde_bytes body, bool end, stru
     }
     if (!succeeded(recording, err))
         return;
-    if (response->clocks) {
-        trip.device = response->clocks->boottime;
-        clock_fit_add(&recording->fit, trip);
-    }
-    if (--recording->clock_rounds) {
-        measure_clock(recording, recording->clock_rounds);
-        return;
-    }
-    if (recording->fit.seen)
-        recording->clock = clock_fit_solve(&recording->fit);
     if (recording->stage == CLOSING) {
         wind_up(recording);
     } else if (recording->stage == MEASURING) {
@@ -280,9 +244,7 @@ static void close_stream(struct sonde_recording *recording)
         return;
     }
     recording->stage = CLOSING;
-    sonde_client_cancel(recording->client, recording);
-    recording->clock_asked = 0;
-    event_del(recording->keep);
+    cancel_calls(recording);
     measure_clock(recording, ROUNDS_AFTER);
 }
 
@@ -355,14 +317,9 @@ struct sonde_error *recording_replay(struct sonde_recording *recording, const st
                                      struct bytes encoded)
 {
     recording->has_opening = true;
-    if (!bytes_equal_string(record->name, RECORD_CLOCK))
-        return hand_over(recording, record, encoded, recording->callbacks.replayed);
-    // An estimate bounds the clock just as a round trip does.
-    AUTO_PB(Pb__ClockEstimate) old = NULL;
-    TRY(message_unpack(&pb__clock_estimate__descriptor, record->payload, &old));
-    clock_fit_add(&recording->fit, (struct round_trip){ old->host_ns - old->uncertainty_ns, old->device_ns,
-                                                        old->host_ns + old->uncertainty_ns });
-    return NULL;
+    if (bytes_equal_string(record->name, RECORD_CLOCK))
+        return device_clock_recall(&recording->clock, record->payload);
+    return hand_over(recording, record, encoded, recording->callbacks.replayed);
 }
 
 static struct sonde_error *deliver(struct sonde_recording *recording, struct bytes response)
@@ -383,12 +340,8 @@ static struct sonde_error *deliver(struct sonde_recording *recording, struct byt
     }
     if (reader.damaged)
         return sonde_error_create(SONDE_DATA_LOSS, "the device sent a damaged FetchDataResponse");
-    if (oldest != UINT64_MAX && recording->clock.round_trips) {
-        int64_t delay =
-            (int64_t)(host_time(recording) - recording->clock.host_ns + recording->clock.device_ns - oldest);
-        recording->delay = (uint64_t)MAX(delay, 0);
-        recording->knows_delay = true;
-    }
+    if (oldest != UINT64_MAX)
+        recording->knows_delay = device_clock_time_since(&recording->clock, oldest, &recording->delay);
     return recording->callbacks.commit ? recording->callbacks.commit(recording->context) : NULL;
 }
 
@@ -500,11 +453,11 @@ struct sonde_error *sonde_recording_create(struct sonde_client *client, struct s
         .client = client,
         .context = context,
         .stage = CREATING,
-        .epoch = read_epoch(),
         .resume = evtimer_new(base, resume, recording),
         .keep = evtimer_new(base, keep_alive, recording),
         .finish = evtimer_new(base, on_finish, recording),
     };
+    device_clock_init(&recording->clock, client, on_measured, recording);
     if (!recording->resume || !recording->keep || !recording->finish)
         return sonde_error_no_memory();
     TRY(API_READ(&recording->callbacks, callbacks));
@@ -534,6 +487,7 @@ void sonde_recording_destroy(struct sonde_recording *recording)
     if (!recording)
         return;
     sonde_client_cancel(recording->client, recording);
+    device_clock_cancel(&recording->clock);
     event_destroy(recording->finish);
     event_destroy(recording->keep);
     event_destroy(recording->resume);
@@ -612,7 +566,7 @@ const struct sonde_progress *sonde_recording_progress(struct sonde_recording *re
 
 const struct sonde_clock_estimate *sonde_recording_clock(const struct sonde_recording *recording)
 {
-    return recording->clock.round_trips ? &recording->clock : NULL;
+    return device_clock_estimate(&recording->clock);
 }
 
 const struct sonde_source *sonde_recording_source(const struct sonde_recording *recording, size_t index)
