@@ -251,6 +251,11 @@ size_t link_backlog(const struct link *link)
     return evbuffer_get_length(link->out);
 }
 
+size_t link_memory(const struct link *link)
+{
+    return link_backlog(link) + link->in.capacity;
+}
+
 void link_pause(struct link *link, bool paused)
 {
     if (link->paused == paused || link->finishing || link->over)

@@ -43,6 +43,9 @@ bool link_is_open(const struct link *link);
 // The bytes queued here. Writers bound it by waiting for `drained`.
 size_t link_backlog(const struct link *link);
 
+// The backlog, and what is set aside for input.
+size_t link_memory(const struct link *link);
+
 // While paused, nothing is read or delivered.
 void link_pause(struct link *link, bool paused);
 

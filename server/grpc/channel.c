@@ -8,6 +8,7 @@
 enum {
     FULL_ALLOWANCE = 1000,
     MAX_WAITING_FRAMES = 1024,
+    BOOKKEEPING = 4096,  // For a stream, or a waiting frame, with the text of an error.
     HEADER_OVERHEAD = 32 // As HTTP/2 counts the size of a header list.
 };
 
@@ -30,6 +31,7 @@ static void stream_destroy(struct grpc_stream *stream)
     evbuffer_free(stream->response);
     buf_deinit(&stream->status_message);
     LIST_REMOVE(stream, link);
+    stream->channel->stream_count--;
     free(stream);
 }
 
@@ -93,6 +95,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     stream->timeout = GRPC_NO_TIMEOUT;
     stream->http_status = "200";
     LIST_INSERT_HEAD(&channel->streams, stream, link);
+    channel->stream_count++;
     nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, TAKE(stream));
     return 0;
 }
@@ -251,6 +254,12 @@ struct sonde_error *grpc_channel_take_output(struct grpc_channel *channel, size_
 bool grpc_channel_is_congested(const struct grpc_channel *channel)
 {
     return nghttp2_session_get_outbound_queue_size(channel->session) > MAX_WAITING_FRAMES;
+}
+
+size_t grpc_channel_memory(const struct grpc_channel *channel)
+{
+    size_t items = channel->stream_count + nghttp2_session_get_outbound_queue_size(channel->session);
+    return channel->request_bytes + channel->response_bytes + items * BOOKKEEPING;
 }
 
 void grpc_channel_fail_all(struct grpc_channel *channel, const struct sonde_error *err, bool discard)

@@ -47,6 +47,9 @@ struct sonde_error *grpc_channel_take_output(struct grpc_channel *channel, size_
 // So many small frames wait to be taken that no more input should be given.
 bool grpc_channel_is_congested(const struct grpc_channel *channel);
 
+// About how much the client makes it hold: unfinished requests, unread responses, and their streams.
+size_t grpc_channel_memory(const struct grpc_channel *channel);
+
 // Cancels the open streams, and ends them with `err`. Those that have been ended keep their data, unless `discard`.
 void grpc_channel_fail_all(struct grpc_channel *channel, const struct sonde_error *err, bool discard);
 

@@ -15,6 +15,7 @@ struct grpc_channel {
     void *context;
     struct grpc_limits limits;
     LIST_HEAD(, grpc_stream) streams;
+    size_t stream_count;
     size_t request_bytes;  // Held for requests that are incomplete.
     size_t response_bytes; // Queued in all streams.
     size_t block_bytes;    // Of the headers or trailers that are coming in.

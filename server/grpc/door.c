@@ -65,6 +65,7 @@ static void door_send(struct call *base, struct bytes body, bool end, const stru
     // A stream may end without a last message, but a single response is due even if it is empty.
     if (!err && (body.size || !end || !call_is_stream(call->method)))
         grpc_stream_send(call->stream, body);
+    connection_note_growth(call->door->connection);
     if (end) {
         grpc_stream_end(call->stream, err);
         forget(call);
@@ -279,6 +280,11 @@ static void wake(struct connection *connection)
     event_active(connection->grpc->flush, 0, 0);
 }
 
+static size_t memory(const struct connection *connection)
+{
+    return connection->grpc ? grpc_channel_memory(connection->grpc->channel) : 0;
+}
+
 static void part(struct grpc_door *door, const struct sonde_error *err, bool discard)
 {
     if (!door->refusal) {
@@ -348,6 +354,7 @@ const struct protocol grpc_protocol = {
     .open = open_door,
     .receive = receive,
     .wake = wake,
+    .memory = memory,
     .refuse = refuse,
     .finish = finish,
     .close = close_door,

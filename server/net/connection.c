@@ -14,6 +14,9 @@ enum {
     MAX_UNADMITTED = 128
 };
 
+// For all connections of a guest together. It is above the backlog at which a connection's streams pause.
+#define GUEST_MEMORY (16 * MIB)
+
 // A frame without TLS, and so in the clear: UNAUTHENTICATED, this text, and `end`.
 static const char needs_tls[] = "\x00\x00\x00\x00\x33\x20\x10\x2a\x2d"
                                 "this port needs TLS with a client certificate"
@@ -85,10 +88,54 @@ static void on_established(void *argument)
         connection_refuse(connection, err);
 }
 
+// NULL unless that guest is over its limit. Connections on their way out count too.
+static struct connection *find_hoarder(const struct connection *guests)
+{
+    size_t total = 0, most = 0;
+    struct connection *largest = NULL, *other;
+    TAILQ_FOREACH(other, &guests->server->connections.all, link_in_all) {
+        if (strcmp(other->grant.name, guests->grant.name) != 0)
+            continue;
+        size_t held = link_memory(other->link) + (other->protocol->memory ? other->protocol->memory(other) : 0);
+        total += held;
+        largest = held > most ? other : largest;
+        most = MAX(most, held);
+    }
+    return total > GUEST_MEMORY ? largest : NULL;
+}
+
+// Closing the largest spares those that behave, which a refusal of whoever asks next would not. Last words would have
+// to wait behind what is unread, so there are none. It may destroy `connection`.
+static void limit_guest_memory(struct connection *connection)
+{
+    for (bool goes_on = connection->grant.guest; goes_on;) {
+        struct connection *hoarder = find_hoarder(connection);
+        if (!hoarder)
+            return;
+        log_warning("closed %s: the connections of %s hold more than %s of unfinished requests and unread responses",
+                    hoarder->peer.text, hoarder->grant.name, units_size(GUEST_MEMORY).text);
+        goes_on = hoarder != connection;
+        connection_destroy(hoarder);
+    }
+}
+
+static void on_audit(evutil_socket_t fd, short what, void *connection)
+{
+    limit_guest_memory(connection);
+}
+
+void connection_note_growth(struct connection *connection)
+{
+    if (connection->grant.guest)
+        event_active(connection->audit, 0, 0);
+}
+
 static size_t on_input(void *argument, struct bytes input)
 {
     struct connection *connection = argument;
-    return connection->protocol->receive(connection, input);
+    size_t used = connection->protocol->receive(connection, input);
+    limit_guest_memory(connection);
+    return used;
 }
 
 static void on_drained(void *argument)
@@ -154,7 +201,9 @@ static struct sonde_error *create(struct server *server, struct link_options opt
         options.answer_to_plain_text = (struct bytes){ (const uint8_t *)needs_tls, sizeof needs_tls - 1 };
     }
     TRY(link_create(server->base, &options, &connection->link));
-    if (!(connection->handshake_timer = evtimer_new(server->base, on_handshake_overdue, connection)))
+    connection->handshake_timer = evtimer_new(server->base, on_handshake_overdue, connection);
+    connection->audit = event_new(server->base, -1, 0, on_audit, connection);
+    if (!connection->handshake_timer || !connection->audit)
         return sonde_error_no_memory();
     timer_set(connection->handshake_timer, server->settings->handshake_timeout);
     connection = NULL; // The server's list has it.
@@ -206,6 +255,7 @@ void connection_destroy(struct connection *connection)
         return;
     connection->protocol->close(connection);
     event_destroy(connection->handshake_timer);
+    event_destroy(connection->audit);
     link_destroy(connection->link);
     TAILQ_REMOVE(&connection->server->connections.all, connection, link_in_all);
     event_active(connection->server->departure, 0, 0);

@@ -21,6 +21,7 @@ struct protocol {
     size_t (*receive)(struct connection *connection, struct bytes input);
     // The link's backlog has been sent, or the server has begun to shut down.
     void (*wake)(struct connection *connection);
+    size_t (*memory)(const struct connection *connection); // Optional. What it holds besides the link's buffers.
     // Cancels the calls, tells the client why, and hangs up.
     void (*refuse)(struct connection *connection, const struct sonde_error *err);
     void (*finish)(struct connection *connection); // Hangs up once what is queued has been sent. May be repeated.
@@ -33,7 +34,7 @@ struct connection {
     struct link *link;
     const struct protocol *protocol; // With TLS, frames until ALPN says otherwise.
     struct address_text peer;
-    struct event *handshake_timer;
+    struct event *handshake_timer, *audit;
     struct grant grant;
     bool admitted; // It counts against the limit, and may make calls.
     uint64_t link_token;
@@ -65,6 +66,9 @@ void connection_refuse(struct connection *connection, struct sonde_error *err);
 
 // The first half of that, for a protocol that hangs up by itself: logs why, and frees the client's place.
 void connection_expel(struct connection *connection, const struct sonde_error *err);
+
+// For a protocol that has queued output. If a guest now holds too much, the loop closes some of its connections.
+void connection_note_growth(struct connection *connection);
 
 // The method Hello, which is about the connection. `zstd` is NULL for a protocol that cannot compress.
 struct sonde_error *connection_hello(struct connection *connection, struct bytes body, bool *zstd, struct buf *out);

@@ -31,6 +31,7 @@ static void send_envelope(struct connection *connection, struct envelope envelop
         link_write(connection->link, frame);
     if (link_backlog(connection->link) > MAX_BACKLOG)
         link_pause(connection->link, true);
+    connection_note_growth(connection);
 }
 
 static void send_error(struct connection *connection, uint32_t call_id, struct sonde_error *err)

@@ -193,6 +193,48 @@ def test_lists_that_are_not_read_are_bounded(server):
         assert code == Status.RESOURCE_EXHAUSTED and "unread" in text
 
 
+def test_the_plain_ports_connections_share_one_bound_on_memory(server):
+    session, peak = started(server.connect_plain()), server.proc_status("VmHWM")
+    piece = bytes(16384)
+    with contextlib.ExitStack() as stack:
+        for _ in range(24):
+            client = stack.enter_context(Http2(server.plain_address))
+            with contextlib.suppress(ConnectionError):
+                for _ in range(5):
+                    stream, opening = client.opening("GetCapabilities")
+                    client.send(opening + frame(http2.DATA, 0, stream, struct.pack(">BI", 0, 1 << 20)))
+                    client.send(frame(http2.DATA, 0, stream, piece) * 63 + frame(http2.PING, payload=bytes(8)))
+                    client.until(http2.PING, flags=http2.ACK)
+        assert SANITIZER or server.proc_status("VmHWM") - peak < 32 << 10, "of the 118 MiB that were sent"
+    server.wait_for_log("the connections of plain:grpc hold more than")
+    assert numbers(session.collect(until=has_reached(3)))[:3] == [1, 2, 3]
+
+
+def test_unread_downloads_count_against_that_bound_too(server):
+    connection = server.connect_plain()
+    session = started(connection, source(rate=0, count=100, size=4096), session_mode="OFFLINE", result_file="night")
+    session.wait_for_events(100)
+    session.stop()
+    recording, = connection.call("ListRecordings").recordings
+    request = message(pb.ReadRecordingRequest(name=recording.name, file=recording.files[0].name).SerializeToString())
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            client = stack.enter_context(Http2(server.plain_address, window=0))
+            client.send(b"".join(opening + frame(http2.DATA, http2.END_STREAM, stream, request)
+                                 for stream, opening in [client.opening("ReadRecording") for _ in range(40)]))
+        server.wait_for_log("the connections of plain:grpc hold more than")
+    assert connection.call("Hello").client == "plain:grpc"
+
+
+def test_a_guest_on_the_unix_socket_has_the_same_bound(server, nobody):
+    idle = server.connect_unix(nobody)
+    for _ in range(24):
+        with contextlib.suppress(ConnectionError):
+            server.connect_unix(nobody).send_bytes(message(bytes(1 << 20))[:-1])
+    server.wait_for_log(f"the connections of uid:{nobody.uid} hold more than")
+    assert idle.call("Hello").role == "operator"
+
+
 def test_streams_beyond_the_limit_are_refused(server):
     with Http2(server.plain_address) as client:
         openings = [client.opening("GetCapabilities") for _ in range(257)]
