@@ -75,6 +75,30 @@ struct sonde_error *file_replace(int dir_fd, const char *path, const void *data,
     return err;
 }
 
+static bool read_sudo_id(const char *variable, uint64_t *ret)
+{
+    const char *text = geteuid() == 0 ? secure_getenv(variable) : NULL;
+    AUTO(sonde_error) err = text ? units_parse_count(text, 0, UINT32_MAX - 1, ret) : NULL;
+    return text && !err;
+}
+
+int file_open_private(const char *path, int flags, bool *created)
+{
+    uint64_t uid = 0, gid = 0;
+    bool under_sudo = read_sudo_id("SUDO_UID", &uid) && read_sudo_id("SUDO_GID", &gid);
+    int fd = open(path, flags | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (created)
+        *created = fd >= 0;
+    if (fd >= 0 && under_sudo && fchown(fd, (uid_t)uid, (gid_t)gid) < 0)
+        return fd; // Not every file system has owners, and the file is as good without.
+    if (fd >= 0 || errno != EEXIST || (flags & O_EXCL))
+        return fd;
+    // In a folder like /tmp, fs.protected_regular would refuse O_CREAT on the file that the last run gave away.
+    struct stat status;
+    bool is_users = under_sudo && lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == uid;
+    return open(path, flags | O_CLOEXEC | (is_users ? O_NOFOLLOW : O_CREAT), 0600);
+}
+
 struct sonde_error *file_make_dirs(const char *path, mode_t mode)
 {
     AUTO_FREE char *prefix = strdup(path);

@@ -21,5 +21,9 @@ bool file_write_all(int fd, const void *data, size_t size);
 // Creates or replaces a file so that a reader, or a power cut, finds the old contents or the new.
 struct sonde_error *file_replace(int dir_fd, const char *path, const void *data, size_t size, mode_t mode);
 
+// Like open() with O_CREAT and the mode 0600. Under sudo, a file that this call has made is given to the user who ran
+// sudo; one that was there, or is behind a link, never changes hands. `created` may be NULL.
+int file_open_private(const char *path, int flags, bool *created);
+
 // Like `mkdir -p`.
 struct sonde_error *file_make_dirs(const char *path, mode_t mode);

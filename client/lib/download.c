@@ -150,7 +150,7 @@ static struct sonde_error *download_file(struct sonde_client *client, const stru
     if (present >= 0 && fstat(present, &status) == 0 && !S_ISREG(status.st_mode))
         return sonde_error_create(SONDE_INVALID_ARGUMENT, "%s is not a file; choose another -o", download->path);
 
-    AUTO_FD fd = open(transfer.part_path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FD fd = file_open_private(transfer.part_path, O_RDWR | O_APPEND | O_NOFOLLOW, NULL);
     if ((transfer.fd = fd) < 0)
         return sonde_error_errno("create %s", transfer.part_path);
     TRY(fetch_from(&transfer, usable_size(&transfer, fd)));

@@ -4,6 +4,7 @@
 #include "client/analysis/input/mapped_file.h"
 #include "client/lib/api.h"
 #include "client/lib/recording.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "proto/clocks.h"
 #include "proto/htrace_reader.h"
@@ -29,11 +30,7 @@ struct sonde_error *sonde_writer_create(const char *path, struct sonde_writer **
     if (!writer->path)
         return sonde_error_no_memory();
     // A trace can hold addresses, paths and log lines, so it starts out private. O_NONBLOCK is for refusing a FIFO.
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    writer->fd = open(path, flags | O_EXCL, 0600);
-    writer->created = writer->fd >= 0;
-    if (writer->fd < 0 && errno == EEXIST)
-        writer->fd = open(path, flags, 0600);
+    writer->fd = file_open_private(path, O_WRONLY | O_NOCTTY | O_NONBLOCK, &writer->created);
     if (writer->fd < 0 ? errno == ENXIO : lseek(writer->fd, 0, SEEK_CUR) < 0)
         return sonde_error_create(SONDE_INVALID_ARGUMENT,
                                   "%s is not a file; a trace's header is rewritten as it grows, so it cannot be piped",

@@ -54,7 +54,7 @@ static struct sonde_error *begin_file(struct snapshot_files *files)
         buf_printf(&files->part_path, "%s.part", buf_string(&files->path));
         if (files->path.failed || files->part_path.failed)
             return sonde_error_no_memory();
-        files->fd = open(buf_string(&files->part_path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        files->fd = file_open_private(buf_string(&files->part_path), O_WRONLY | O_EXCL, NULL);
         if (files->fd < 0 && errno != EEXIST)
             return sonde_error_errno("create %s", buf_string(&files->part_path));
         // Asked only now that the part is ours: until then another recorder could still finish under this name.

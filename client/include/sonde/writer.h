@@ -7,6 +7,7 @@
 struct sonde_writer;
 
 // Makes sure that `path` can be written. What it holds is replaced only when the first record is committed.
+// A new file has the mode 0600, and under sudo it belongs to the user who ran sudo.
 SONDE_FALLIBLE struct sonde_error *sonde_writer_create(const char *path, struct sonde_writer **ret);
 
 // Goes on behind the last whole record of a file, for a recording that has just adopted that file's session. The
