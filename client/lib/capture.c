@@ -40,6 +40,8 @@ static struct sonde_error *on_record(void *argument, const struct sonde_record *
         TRY(message_unpack(&pb__journal_entry__descriptor, bytes_of_public(record->payload), &entry));
         if (entry->kind == PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED)
             keep_error(capture, sonde_error_create(SONDE_ABORTED, "%s failed: %s", entry->source, entry->text));
+        else if (entry->kind == PB__JOURNAL_ENTRY__KIND__STOPPED && entry->failed)
+            keep_error(capture, sonde_error_create(SONDE_ABORTED, "the session ended early: %s", entry->text));
     }
     if (capture->writer)
         TRY(sonde_writer_add(capture->writer, record));

@@ -79,6 +79,9 @@ static void end_call(struct sonde_client *client, struct open_call *call, struct
 static struct sonde_error *hang_up(struct sonde_client *client)
 {
     dial_destroy(TAKE(client->dial));
+    // Closing alone would not end the child's input if the program has forked.
+    if (client->child && client->link)
+        link_finish(client->link);
     link_destroy(TAKE(client->link));
     pid_t child = client->child;
     client->child = 0;

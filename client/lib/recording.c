@@ -73,10 +73,20 @@ struct sonde_recording {
     uint64_t delay;
 };
 
+// Only the calls that are open hear of a restart, and those may have been another user's of the client.
+static bool has_outlived_server(const struct sonde_recording *recording)
+{
+    return recording->session_id && client_server_instance(recording->client) != recording->server;
+}
+
 static void call(struct sonde_recording *recording, const char *method, const ProtobufCMessage *request,
                  sonde_response_callback *callback)
 {
-    struct sonde_error *err = client_call(recording->client, method, request, callback, recording);
+    if (recording->stage >= DESTROYING)
+        return;
+    struct sonde_error *err = has_outlived_server(recording)
+                                  ? client_restart_error()
+                                  : client_call(recording->client, method, request, callback, recording);
     if (err)
         sonde_recording_abort(recording, err);
 }
@@ -113,7 +123,7 @@ static void wind_up(struct sonde_recording *recording)
     event_del(recording->resume);
     Pb__DestroySessionRequest request = PB__DESTROY_SESSION_REQUEST__INIT;
     request.session_id = recording->session_id;
-    bool worth_trying = recording->session_id && !recording->down_since;
+    bool worth_trying = recording->session_id && !recording->down_since && !has_outlived_server(recording);
     AUTO(sonde_error) err =
         worth_trying ? client_call(recording->client, "DestroySession", &request.base, on_destroyed, recording) : NULL;
     timer_set(recording->finish, worth_trying && !err ? FAREWELL_TIME : 0);
@@ -157,13 +167,15 @@ static void redial_later(struct sonde_recording *recording, struct sonde_error *
         return;
     }
     sonde_error_destroy(err);
+    if (recording->stage >= DESTROYING) // The callback has ended it.
+        return;
     cancel_calls(recording);
     // With jitter, so that a farm's devices do not all hear from us at once.
     timer_set(recording->resume, recording->backoff / 2 + random_token() % recording->backoff);
     recording->backoff = MIN(2 * recording->backoff, MIN(LONGEST_BACKOFF, patience / 8));
 }
 
-// Every response goes through here first. False if it was a failure, which has been dealt with.
+// Every response goes through here first. False after a failure, which has been dealt with, or an abort.
 static bool succeeded(struct sonde_recording *recording, struct sonde_error *err)
 {
     if (err && may_come_back(recording, err)) {
@@ -180,7 +192,7 @@ static bool succeeded(struct sonde_recording *recording, struct sonde_error *err
         if (recording->callbacks.link_changed)
             recording->callbacks.link_changed(recording->context, NULL);
     }
-    return !err;
+    return !err && recording->stage < DESTROYING;
 }
 
 // The calls beside the stream. They fail when the session is ending, and then the stream has the last word.

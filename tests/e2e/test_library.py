@@ -8,11 +8,13 @@ import sys
 
 import pytest
 
-from harness import BUILD, ROOT, SANITIZER, Proxy, htrace, numbered
+from harness import BUILD, ROOT, SANITIZER, Proxy, Session, htrace, numbered, wait_until
+from harness.programs import PATIENCE, Process
 
 # An instrumented library needs the sanitizer's runtime in the program.
 SANITIZE = {"": [], "address": ["-fsanitize=address,undefined"], "thread": ["-fsanitize=thread"]}[SANITIZER]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+LIBRARY_USER = ROOT / "tests/workloads/library_user.c"
 
 
 class Prefix:
@@ -38,10 +40,15 @@ class Prefix:
     def flags(self, *asked):
         return shlex.split(self.run("pkg-config", *asked, "sonde").stdout)
 
+    def compile(self, source):
+        program = self.folder / source.stem
+        if not program.exists():
+            self.run("cc", "-std=c11", *STRICT, *SANITIZE, source, "-o", program, *self.flags("--cflags", "--libs"),
+                     f"-Wl,-rpath,{self.library.parent}")
+        return program
+
     def example(self, name):
-        self.run("cc", "-std=c11", *STRICT, *SANITIZE, self.folder / f"share/sonde/examples/{name}.c", "-o",
-                 self.folder / name, *self.flags("--cflags", "--libs"), f"-Wl,-rpath,{self.library.parent}")
-        return self.folder / name
+        return self.compile(self.folder / f"share/sonde/examples/{name}.c")
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +82,36 @@ def test_one_loop_records_several_devices_and_resumes_each(prefix, server, tmp_p
         numbers = numbered.numbers(htrace.read(tmp_path / name).records)
         assert numbers and numbers == list(range(1, len(numbers) + 1))
         assert f"{name}: {len(numbers)} events, 0 lost, {redials} redials" in result.stdout
+
+
+def test_a_capture_that_another_client_stops_is_an_error_and_keeps_its_file(prefix, server, tmp_path):
+    admin = server.connect()
+    with Process([prefix.example("record"), f"unix:{server.socket}", "600", tmp_path / "trace"], text=True,
+                 stderr=subprocess.PIPE, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}) as process:
+        wait_until(lambda: (tmp_path / "trace").exists() and (tmp_path / "trace").stat().st_size)
+        admin.call("StopSession", session_id=admin.call("ListSessions").sessions[0].id)
+        assert "the session ended early" in process.communicate(timeout=PATIENCE)[1] and process.returncode == 1
+    htrace.read(tmp_path / "trace").check_whole()
+
+
+def test_a_recording_leaves_its_namesake_on_a_restarted_server_alone(prefix, server):
+    with Process([prefix.compile(LIBRARY_USER), "restart", f"unix:{server.socket}"], stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "prepared\n"
+        old, = server.connect_unix().call("ListSessions").sessions
+        server.kill()
+        server.start()
+        other = Session(server.connect_unix(), numbered.source(count=1), sample_duration=1)
+        assert other.id == old.id
+        assert "restarted" in process.communicate("\n", PATIENCE)[0] and process.returncode == 0
+    assert [session.state for session in other.connection.call("ListSessions").sessions] == [old.state]
+
+
+def test_a_recording_that_is_aborted_when_its_link_breaks_does_not_redial(prefix, server):
+    with Proxy(server.address, cut_after=[20000]) as proxy:
+        _, device, _, certs = server.device_flags(address=proxy.address)
+        result = prefix.run(prefix.compile(LIBRARY_USER), "give-up", device, env={"SONDE_CERTS": certs})
+        assert (result.stdout, proxy.connections) == ("gave up at once\n", 1)
 
 
 def test_the_library_exports_what_its_headers_declare_and_sonde_needs_no_more(prefix):

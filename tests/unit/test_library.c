@@ -1,6 +1,8 @@
 // libsonde through its public headers alone, against a private sonded.
 #include <sonde/sonde.h>
 #include <sqlite3.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/unit/unit.h"
 
@@ -152,6 +154,25 @@ static void a_callbacks_error_ends_the_capture(void **client)
     sonde_capture_destroy(capture);
 }
 
+static void a_forked_worker_does_not_keep_a_private_server_running(void **state)
+{
+    struct sonde_client *client = NULL;
+    int ends[2], status = 0;
+    assert_ok(sonde_connect(NULL, NULL, &client));
+    assert_int_equal(pipe(ends), 0);
+    pid_t worker = fork();
+    if (worker == 0) {
+        alarm(20);
+        close(ends[1]);
+        _exit((int)read(ends[0], &status, 1));
+    }
+    sonde_client_destroy(client);
+    close(ends[0]);
+    close(ends[1]);
+    assert_int_equal(waitpid(worker, &status, 0), worker);
+    assert_int_equal(status, 0);
+}
+
 static void symbols_are_demangled(void **state)
 {
     char *name = sonde_demangle("_ZN4game4drawEi");
@@ -169,6 +190,7 @@ int main(void)
         cmocka_unit_test(live_records_become_tables_and_reports),
         cmocka_unit_test(a_session_with_a_duration_ends_the_wait),
         cmocka_unit_test(a_callbacks_error_ends_the_capture),
+        cmocka_unit_test(a_forked_worker_does_not_keep_a_private_server_running),
         cmocka_unit_test(symbols_are_demangled),
     };
     return cmocka_run_group_tests(tests, connect_privately, hang_up);

@@ -32,7 +32,8 @@ SONDE_FALLIBLE struct sonde_error *sonde_capture_start(struct sonde_client *clie
 
 // Receives for so many milliseconds, or without a limit for -1. It returns earlier if the session ends by itself, with
 // its sample_duration or its command, and then `ended`, which may be NULL, is true and the file is complete.
-// That a source has failed is an error too, which comes at the end. The file keeps what has arrived in any case.
+// That a source has failed, or that the server or another client has cut the session short, is an error too, which
+// comes at the end. The file keeps what has arrived in any case.
 SONDE_FALLIBLE struct sonde_error *sonde_capture_wait(struct sonde_capture *capture, int timeout_ms, bool *ended);
 
 // Stops the session unless it has ended, receives the rest and completes the file.
