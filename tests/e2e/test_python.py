@@ -1,15 +1,19 @@
 """The Python package, as pip installs it from a git URL."""
+import contextlib
 import importlib
+import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import ROOT, SONDE, SONDED, Proxy, htrace, numbered, pb, wait_until
+from harness import ROOT, SONDE, SONDED, Proxy, RpcError, htrace, numbered, pb, wait_until
 from harness.numbered import NAME
 from harness.profiles import compile_workload
 from harness.programs import PATIENCE, Process
@@ -129,6 +133,14 @@ def test_every_kind_of_source_has_a_config_that_its_plugin_takes(sonde):
         sonde.plugin("cpu-plugin", pdi=1)
 
 
+def test_sources_of_one_plugin_add_up_as_their_flags_do(sonde):
+    sources = sonde.sched(), sonde.probe("f"), sonde.tracepoints("irq/*"), sonde.probe("g")
+    ftrace, probe = sonde._device._request(sources, sonde.pb.SessionTarget(), None).plugin_configs
+    config = pb.TracePluginConfig.FromString(ftrace.config_data)
+    assert (config.hitrace_categories, config.ftrace_events) == (["sched"], ["irq/*"])
+    assert pb.ProbeConfig.FromString(probe.config_data).functions == ["f", "g"]
+
+
 def test_a_link_that_keeps_breaking_loses_and_repeats_nothing(sonde, server, tmp_path):
     with Proxy(server.address, cut_after=[None, 150_000, *range(500, 4000, 250), *[150_000] * 4]) as proxy:
         device = connect(sonde, server, proxy.address)
@@ -186,6 +198,50 @@ def test_a_link_that_stays_down_is_an_error_and_the_file_is_kept(sonde, server, 
             stream.stop()
     assert failure.value.status == sonde.Status.UNAVAILABLE
     assert numbered.numbers(htrace.read(tmp_path / "out", whole=False).records)[0] == 1
+
+
+def test_a_device_that_is_full_for_a_moment_is_redialled(sonde, start_server, tmp_path):
+    def admitted():
+        with contextlib.suppress(RpcError, ConnectionError):
+            connection = server.connect_unix()
+            return connection.call("Hello") and connection
+
+    server = start_server(config="limits { connections: 2 }")
+    with Proxy(server.address) as proxy:
+        with connect(sonde, server, proxy.address).record(tmp_path / "out", numbers(sonde)) as recording:
+            proxy.refusing = True
+            proxy.cut()
+            others = wait_until(admitted), wait_until(admitted)
+            refusals = server.log.count("refused 127.0.0.1")
+            proxy.refusing = False
+            wait_until(lambda: server.log.count("refused 127.0.0.1") > refusals)
+            others[0].close()
+            wait_until(lambda: recording._session.redials or not recording.running)
+    htrace.read(tmp_path / "out").check_whole()
+
+
+def test_a_recording_that_another_client_stops_logs_it(sonde, server, tmp_path, caplog):
+    recording, other = connect(sonde, server).record(tmp_path / "out", numbers(sonde)), server.connect_unix()
+    other.call("StopSession", session_id=other.call("ListSessions").sessions[0].id)
+    recording.wait()
+    assert "the session ended early" in caplog.text
+
+
+FORKING = """
+import os, sonde, sys
+with sonde.connect().record("out", sonde.stats()):
+    reader, writer = os.pipe()
+    if not (worker := os.fork()):
+        os.close(writer)
+        sys.exit(len(os.read(reader, 1)))
+os.close(writer)
+sys.exit(os.waitpid(worker, 0)[1])
+"""
+
+
+def test_a_forked_worker_neither_holds_up_a_recording_nor_waits_for_it(sonde, tmp_path):
+    subprocess.run([sys.executable, "-c", FORKING], cwd=tmp_path, check=True, timeout=PATIENCE)
+    htrace.read(tmp_path / "out").check_whole()
 
 
 def test_a_restarted_server_is_not_taken_for_the_old_one(sonde, server):
@@ -253,6 +309,24 @@ def test_defaults_come_from_the_environment_and_then_the_config_folder(sonde, se
     assert sonde.connect().role == "operator"
     monkeypatch.setenv("SONDE_DEVICE", "")
     assert repr(sonde.connect()) == "<sonde.Device this machine>"
+
+
+def test_a_name_in_the_inventory_brings_its_address_and_certificates(sonde, server, pki, tmp_path, monkeypatch):
+    inventory = Path(os.environ["XDG_CONFIG_HOME"], "sonde/inventory.json")
+    shutil.copytree(pki.viewer, inventory.parent / "alice")
+    inventory.write_text(json.dumps({"version": 1, "devices": {
+        pki.DEVICE_NAME: {"address": "{}:{}".format(*server.address), "certs": "alice"},
+        "near": {"address": f"unix:{server.socket}"}, "bad": {"address": 7}}}))
+    # Taken for a host, the name would be looked up.
+    monkeypatch.setattr("socket.create_connection", lambda where, timeout, dial=socket.create_connection: (
+        dial(where, timeout) if where == server.address else pytest.fail(f"it dialled {where}")))
+    monkeypatch.setenv("SONDE_CERTS", str(pki.admin))
+    assert sonde.connect(pki.DEVICE_NAME).role == "viewer"
+    assert sonde.connect(pki.DEVICE_NAME, certs=pki.operator).role == "operator"
+    monkeypatch.setenv("SONDE_INVENTORY", str(inventory.rename(tmp_path / "moved")))
+    assert repr(sonde.connect("near")) == "<sonde.Device near>"
+    with pytest.raises(sonde.Error, match="the inventory .*moved"):
+        sonde.connect("bad")
 
 
 def test_ssh(sonde, sshd, tmp_path):

@@ -1,8 +1,9 @@
 """Device strings, and the defaults that the command line has."""
+import json
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Optional, Union
 
@@ -11,6 +12,7 @@ from ._errors import Error, Status
 StrPath = Union[str, "os.PathLike[str]"]
 
 _DEFAULT_PORT = 50051
+_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 _AUTHORITY = re.compile(r"""(?:(?P<name>[^-/ ][^/ ]*)@)?
     (?: (?:\[(?P<bracketed>[^-/ @\]][^/ @\]]*)\] | (?P<host>[^-/ @:\[][^/ @:]*)) (?::(?P<port>[0-9]{1,5}))?
       | (?P<ipv6>[0-9A-Fa-f]*:[^/ @:]*:[^/ @]*) )""", re.VERBOSE)
@@ -24,6 +26,7 @@ class Address:
     host: str = ""
     port: int = 0
     path: str = ""  # Of the socket, or of sonded behind ssh.
+    certs: Optional[Path] = None  # From the inventory.
 
 
 def parse(text: str) -> Address:
@@ -45,6 +48,29 @@ def parse(text: str) -> Address:
 
 def _config_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "sonde")
+
+
+def resolve(text: str) -> Address:
+    """A name in the inventory stands for its address and its certs folder."""
+    if not _NAME.fullmatch(text):
+        return parse(text)
+    path = Path(os.environ.get("SONDE_INVENTORY") or _config_folder() / "inventory.json").resolve()
+    try:
+        contents = path.read_text("utf-8-sig").strip() if path.exists() else ""
+        inventory = json.loads(contents) if contents else {"version": 1, "devices": {}}
+        if inventory["version"] != 1:
+            raise ValueError(f"it has version {inventory['version']}, and this package reads version 1")
+        if entry := inventory["devices"].get(text):
+            address = parse(entry["address"])
+            lacks_name = address.transport == "tcp" and "@" not in entry["address"]
+            if address.transport == "private":
+                raise ValueError(f"{text} has no address")
+            return replace(address, label=text, name=text if lacks_name else address.name,
+                           certs=path.parent / entry["certs"] if "certs" in entry else None)
+    except (AttributeError, Error, LookupError, TypeError, ValueError) as cause:
+        raise Error(Status.INVALID_ARGUMENT,
+                    f"the inventory {path}: {cause}; 'sonde farm list' checks the file") from cause
+    return parse(text)
 
 
 def default_device() -> str:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Optional
 
 from . import pb
-from ._address import StrPath, default_device, parse
+from ._address import StrPath, default_device, resolve
 from ._dialer import Dialer
 from ._download import download
 from ._errors import Error, Status
 from ._link import Link
 from ._recording import Recording, Stream
-from ._schema import Message, method_types
+from ._schema import CONFIGS, Message, method_types
 from ._session import log
 from ._sources import Source, cpu, milliseconds, stats
 
@@ -28,16 +28,28 @@ def connect(device: Optional[str] = None, *, certs: Optional[StrPath] = None, ti
 
     A link that is silent for `timeout` seconds counts as broken.
     """
-    dialer = Dialer(parse(default_device() if device is None else device), certs, timeout)
+    dialer = Dialer(resolve(default_device() if device is None else device), certs, timeout)
     with Link(dialer) as link:
         return Device(dialer, link.hello.role, link.call("DescribeDevice", pb.DescribeDeviceRequest()).device)
+
+
+def _add(request: Message, plugin: Message) -> None:
+    """Sources of one plugin add up: encoded messages merge when they are joined. An external config may be anything."""
+    for earlier in request.plugin_configs:
+        if earlier.name == plugin.name and plugin.name in CONFIGS:
+            earlier.config_data += plugin.config_data
+            earlier.sample_interval = plugin.sample_interval or earlier.sample_interval
+            earlier.optional &= plugin.optional
+            return
+    request.plugin_configs.append(plugin)
 
 
 def _request(sources: Sequence[Source], target: Message, config: Message) -> Message:
     request = pb.CreateSessionRequest(session_config=config, target=target if target.ByteSize() else None)
     for source in sources or (stats(), cpu()):
         plugins = (*source.plugins, *(source.for_target if target.ByteSize() else ()))
-        request.plugin_configs.extend({plugin.name: plugin for plugin in plugins}.values())
+        for plugin in {plugin.name: plugin for plugin in plugins}.values():
+            _add(request, plugin)
     for plugin in request.plugin_configs:
         plugin.optional |= not sources
     return request

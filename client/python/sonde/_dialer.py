@@ -36,7 +36,7 @@ def _tls_context(certs: Optional[StrPath]) -> ssl.SSLContext:
 class Dialer:
     def __init__(self, address: Address, certs: Optional[StrPath], timeout: float) -> None:
         self.address, self.timeout = address, timeout
-        self._tls = _tls_context(certs or default_certs()) if address.transport == "tcp" else None
+        self._tls = _tls_context(certs or address.certs or default_certs()) if address.transport == "tcp" else None
 
     def dial(self, prefer_running: bool) -> tuple[socket.socket, Child]:
         """With `prefer_running`, a private sonded hands over to a server that runs on this machine."""

@@ -18,7 +18,9 @@ _MAX_RESPONSE = 8 << 20
 
 def check(envelope: Message) -> None:
     if envelope.status:
-        raise Error(Status(envelope.status), envelope.error)
+        # A device that has no room for one more connection may have it in a moment.
+        is_full = not envelope.call_id and envelope.status == Status.RESOURCE_EXHAUSTED
+        raise Error(Status.UNAVAILABLE if is_full else Status(envelope.status), envelope.error)
 
 
 class Link:
@@ -81,6 +83,8 @@ class Link:
         return next(self.responses(method, request))
 
     def _hang_up(self) -> Optional[Error]:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # If the program has forked, closing alone ends nothing.
         self._socket.close()
         child, self._child = self._child, None
         return self._dialer.reap(child) if child else None

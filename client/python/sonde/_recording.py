@@ -1,6 +1,7 @@
 """Running recordings. Each has a thread that reads the link, so the program is free to do something else."""
 import atexit
 import contextlib
+import os
 import queue
 import sys
 import threading
@@ -40,6 +41,7 @@ class Recording:
 
     def __init__(self, dialer: Dialer, request: Message, path: Optional[Path]) -> None:
         self._path = path
+        self._pid = os.getpid()  # A forked child has a copy of this object, but not its thread.
         self._writer = Writer(path) if path else None
         self._session = Session(dialer, request, self._writer, self._offer)
         self._error: Optional[BaseException] = None
@@ -58,6 +60,8 @@ class Recording:
 
     def wait(self, timeout: Optional[float] = None) -> Result:
         """Waits for its duration, command or pids. After an Error the file holds what had arrived."""
+        if os.getpid() != self._pid:
+            raise Error(Status.FAILED_PRECONDITION, "only the process that has started a recording can wait for it")
         with self._stopping_on_interrupt():
             if not self._ended.wait(timeout):
                 raise Error(Status.DEADLINE_EXCEEDED, f"the recording is still running after {timeout} s")
@@ -78,6 +82,8 @@ class Recording:
         return self
 
     def __exit__(self, exception_type: object, *details: object) -> None:
+        if os.getpid() != self._pid:
+            return
         # An exception that is on its way already is the one to tell.
         with contextlib.suppress(Error, OSError) if exception_type else contextlib.nullcontext():
             self.stop()
@@ -93,6 +99,8 @@ class Recording:
             raise
 
     def _wind_up(self) -> None:
+        if os.getpid() != self._pid:
+            return
         self._discard()
         self._session.stopping.set()
         self._ended.wait()

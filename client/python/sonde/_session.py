@@ -1,7 +1,7 @@
 """A live session from creation to destruction. It hands over every record once, however often the link breaks."""
 import contextlib
-import os
 import logging
+import os
 import random
 import secrets
 import threading
@@ -150,8 +150,11 @@ class Session:
             self._writer.append(records)
         self._pending = [event for _, record in records for event in self.tally.add(record)][::-1]
         for event in self._pending:
-            if isinstance(event, Journal) and event.kind == "stopped" and event.failed and self._had_an_end():
-                self.tally.failures.append(f"the session ended early: {event.text}")
+            if isinstance(event, Journal) and event.kind == "stopped" and event.failed:
+                if self._had_an_end():
+                    self.tally.failures.append(f"the session ended early: {event.text}")
+                else:
+                    log.warning("the session ended early: %s", event.text)
         return any(record.sequence for _, record in records)
 
     def _had_an_end(self) -> bool:
