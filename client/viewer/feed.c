@@ -290,6 +290,9 @@ static struct sonde_error *put_facts(const struct feed *feed, struct buf *json)
         { "meta", "SELECT name, value FROM meta",
           "SELECT name, value FROM run_label UNION ALL SELECT device, group_concat(outcome, ', ') FROM run_trace"
           " GROUP BY device" },
+        { "devices", "SELECT 1 WHERE 0",
+          "SELECT device, coalesce(max(nullif(outcome, 'ok')), iif(device IN (SELECT device FROM run_outlier),"
+          " 'outlier', NULL)), max(t.end_ts) - (SELECT start_ts FROM trace_range) FROM run_trace t GROUP BY device" },
     };
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         buf_printf(json, "\"%s\":", facts[i][0]);

@@ -251,3 +251,10 @@ def test_memory_does_not_grow_with_the_traces_that_are_done(tmp_path):
         return int(result.stderr.split()[-1])
 
     assert peak_kib(50) < 1.25 * peak_kib(2)
+
+
+def test_a_warning_that_many_devices_give_with_their_own_figures_is_one_row(tmp_path):
+    run = write_run(tmp_path / "run", [entry(f"rig{n}", frames([1] * n)[:-1]) for n in range(1, 13)])
+    details = {row["detail"] for row in json.loads(sonde("info", run, "--format", "json").stdout)["health"]}
+    health = sonde("info", run).stdout.partition("\n\n")[0].splitlines()[2:]
+    assert len(details) >= 12 and len(health) < 3 and "12 traces  such as rig" in health[0]

@@ -10,7 +10,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import BUILD, ROOT, config_text, htrace, sonde, start_sonde, wait_until
-from harness.analysis import ftrace_text, query, report, switch
+from harness.analysis import BOOT, ftrace_text, marks, query, report, section, switch
 from harness.browser import Browser, viewing
 from harness.hardware import Tree
 from harness.numbered import NAME
@@ -474,3 +474,27 @@ def test_a_run_shows_its_devices_on_one_timeline(page, small, sampled, tmp_path)
         page.open(f"{viewer.url}#tab=functions&metric=samples")
         assert sum(int(row[0]) for row in page.table("functions")) == 2 * sum(
             int(line.split()[-1]) for line in sonde("export", sampled, "--format=folded").stdout.splitlines())
+
+
+def test_a_large_run_has_a_row_for_each_device_with_those_in_trouble_first(page, tmp_path):
+    def rows():
+        return page.run("return timeline.layout.rows.map((row) => row.label)")
+
+    def is_drawn(label, time):
+        return page.run("""const row = timeline.layout.rows.find((row) => row.label === arguments[0]);
+            const x = timeline.scale.x(app.trace.facts.start + arguments[1]);
+            return timeline.surface.context.getImageData(x, timeline.yOf(row.track, 0), 1, 1).data[3] > 0""",
+                        label, time)
+
+    unfinished = section(marks(0, (BOOT + 100 * MS, "B|7|stuck"), (BOOT + 250 * MS, "C|7|queue|1")))
+    run = write_run(tmp_path / "run", [*(entry(f"rig{n}", frames([10] * 9)) for n in range(8, 12)), entry("rig20"),
+                                       entry("rig30", frames([40] * 9)), entry("rig40", unfinished, outcome="lost")])
+    with viewing(run) as viewer:
+        page.open(viewer.url)
+        closed = ["rig20: unreachable", "rig40: lost", "rig30: outlier", "rig8", "rig9", "rig10", "rig11"]
+        assert rows() == closed
+        assert is_drawn("rig40: lost", 230 * MS) and not is_drawn("rig40: lost", 650 * MS)
+        page.mouse(TIMELINE, (60, page.run("return timeline.yOf(timeline.layout.rows[3].track, 0)")))
+        assert rows()[3:5] == ["rig8", "rig8: app 7"] and rows()[-3:] == closed[-3:]
+        page.type("/", "stuck", Keys.ENTER)
+        assert "rig40: app 7" in rows()

@@ -12,10 +12,15 @@ enum {
 #define FINDINGS " FROM run_finding WHERE kind != 'outlier'"
 #define GRAVEST_FIRST " ORDER BY severity = 'note', kind != 'failed'"
 
-// What many devices have to say is said once.
+// What many devices have to say is said once, also where they give many different figures with it.
 static const char brief_health_sql[] =
-    "SELECT * FROM (SELECT severity, kind, iif(count(*) > 3 AND kind != 'failed', count(*) || ' traces',"
-    " group_concat(trace, ' ')) AS device, detail" FINDINGS " GROUP BY kind, detail, iif(kind = 'failed', trace, 0)"
+    "WITH varied AS (SELECT severity, kind, 1 AS varies" FINDINGS " AND kind != 'failed' GROUP BY severity, kind"
+    " HAVING count(DISTINCT detail) > 10)"
+    " SELECT * FROM (SELECT severity, kind, iif(count(DISTINCT trace) > 3, count(DISTINCT trace) || ' traces',"
+    " replace(group_concat(DISTINCT trace), ',', ' ')) AS device,"
+    " iif(varies, 'such as ' || trace || ': ' || detail || '; --format json has each', detail) AS detail"
+    " FROM run_finding LEFT JOIN varied USING (severity, kind) WHERE kind != 'outlier'"
+    " GROUP BY severity, kind, iif(varies, 0, detail), iif(kind = 'failed', trace, 0)"
     " UNION ALL SELECT severity, kind, 'all', detail FROM health WHERE severity = 'ok')" GRAVEST_FIRST;
 
 static const char health_sql[] = "SELECT device, repeat, severity, kind, detail" FINDINGS GRAVEST_FIRST;

@@ -23,7 +23,7 @@ static const char other_views[] =
     "CREATE TEMP VIEW health AS SELECT * FROM (SELECT device, repeat, severity, kind, trace || ': ' || detail AS detail"
     " FROM run_finding UNION ALL SELECT NULL, NULL, 'ok', 'complete', 'no failure, loss or damage is recorded'"
     " WHERE NOT EXISTS (SELECT 1 FROM run_finding WHERE severity = 'warning'))"
-    " ORDER BY severity = 'note', kind NOT IN ('failed', 'outlier');";
+    " ORDER BY severity != 'ok', kind != 'failed', kind != 'outlier', severity = 'note';";
 
 void merge_append_views(struct buf *sql)
 {

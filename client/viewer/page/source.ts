@@ -47,6 +47,7 @@ export interface Facts {
     sources: QueryResult;
     meta: QueryResult;
     rules: QueryResult;
+    devices: QueryResult; // Of a run: the name, what is amiss, and the end from `start`.
     metrics: Metric[];
     diff?: Diff; // Only in the first update.
     title?: string;

@@ -36,6 +36,12 @@ export interface Track {
     minor: boolean; // One of many, and so in a group that starts closed.
 }
 
+export interface Device {
+    name: string;
+    trouble: string; // A bad outcome, "outlier", or "".
+    end: number;
+}
+
 export interface Process {
     pid: number;
     name: number;
@@ -93,8 +99,17 @@ export class Trace {
     readonly args = new Map<number, Map<number, Argument>>(); // By argset, and then by row.
     readonly waits = new Map<number, Lane>(); // Off-CPU samples, by itid: stack, event, length. Each is at its end.
     revision = 0; // Changes with every update that brings rows.
+    readonly devices = new Map<string, Device>(); // Of a run, by name.
 
-    constructor(public facts: Facts) {}
+    constructor(public facts: Facts) {
+        for (const [name, trouble, end] of facts.devices.rows)
+            this.devices.set(name ?? "", { name: name ?? "", trouble: trouble ?? "", end: facts.start + Number(end) });
+    }
+
+    // Up to where its last value, or what never ended, is known to hold.
+    endOf(track: Track): number {
+        return Math.min(this.devices.get(this.text(track.device))?.end ?? Infinity, this.facts.to);
+    }
 
     text(id: number): string {
         return this.strings[id] ?? "";

@@ -88,12 +88,13 @@ export class TimelineInput {
     private pressLabel(x: number, y: number): void {
         const { app, timeline } = this;
         const row = timeline.rowAt(y)?.row;
-        if (row?.track && x >= timeline.scale.left - PIN_WIDTH) app.set({ pinned: toggle(app.state.pinned, row.key) });
+        if (row?.track && x >= timeline.scale.left - PIN_WIDTH) app.set({ pinned: toggle(app.state.pinned, row.track.key) });
         else if (row && row.open !== null) app.set({ toggled: toggle(app.state.toggled, row.key) });
     }
 
     private click(x: number, y: number): void {
-        if (this.timeline.rowAt(y)?.row.group) {
+        const row = this.timeline.rowAt(y)?.row;
+        if (row && !row.track) {
             this.pressLabel(0, y);
             return;
         }
@@ -118,7 +119,7 @@ export class TimelineInput {
         const counter = x >= scale.left ? row?.track?.counter : undefined;
         const sample = counter?.at(scale.time(x)) ?? -1;
         surface.canvas.style.cursor =
-            y < RULER_HEIGHT ? "col-resize" : item || row?.group || (row && x < scale.left) ? "pointer" : "";
+            y < RULER_HEIGHT ? "col-resize" : item || (row && (!row.track || x < scale.left)) ? "pointer" : "";
         if (description) {
             showTooltip(event, description.title, ...description.facts.slice(0, 8).map((fact) => fact.join(": ")));
         } else if (row && counter && sample >= 0) {

@@ -1,9 +1,10 @@
 // Which tracks are shown, in which groups, and where.
-import { NONE, Trace, Track, TrackKind } from "../model/trace";
+import { Device, NONE, Trace, Track, TrackKind } from "../model/trace";
 import { State } from "../state";
 
 const GROUP_HEIGHT = 26;
 const OPEN_PROCESSES = 3;
+const OPEN_DEVICES = 3; // Of more, each starts as one row.
 const SYSTEM_GROUPS = ["system", "power", "io"];
 const SENSORS = /^gpu\.|^(battery|supply|rapl|hwmon|thermal|cooling|throttle|backlight)\/|^Power events$/;
 const MINOR_SENSORS = / \((state|V|A|Ah|Wh)\)$|^hwmon\/.* \(C\)$/;
@@ -11,7 +12,7 @@ const POLLED = /^(cpu|memory|process|diskio|network|gpu|xpower)-plugin$|^sonde-/
 
 export const PADDING = 2;
 
-export interface Group {
+interface Group {
     key: string;
     plainKey: string; // Without the device.
     device: number;
@@ -20,7 +21,7 @@ export interface Group {
     openByDefault: boolean;
 }
 
-// A group's heading, or a track.
+// A heading, a track, or a closed device with the track that stands for it.
 export interface Row {
     key: string;
     label: string;
@@ -28,8 +29,8 @@ export interface Row {
     top: number;
     height: number;
     open: boolean | null; // Null if there is nothing to close.
-    group?: Group;
-    track?: Track;
+    device?: Device; // On that device's own row.
+    track?: Track; // A heading has none.
     lanes: number; // That are shown.
 }
 
@@ -83,6 +84,42 @@ function interest(track: Track): number {
     return track.kind === TrackKind.State ? count / 100 : count;
 }
 
+// The program's own timings if there are any, and otherwise the load.
+function summaryOf(tracks: Track[]): Track {
+    const timed = [TrackKind.Frames, TrackKind.Async, TrackKind.Slices];
+    const score = (track: Track): number =>
+        interest(track) + (timed.includes(track.kind) ? 2e9 : track.name === "CPU load" ? 1e9 : 0);
+    return tracks.reduce((best, track) => (score(track) > score(best) ? track : best));
+}
+
+function heading(key: string, label: string, open: boolean | null, detail = ""): Row {
+    return { key, label, detail, top: 0, height: GROUP_HEIGHT, open, lanes: 0 };
+}
+
+function trackRow(trace: Trace, track: Track, open: boolean | null): Row {
+    const [label, detail] = labelsOf(trace, track);
+    const lanes = open ? track.lanes.length : 1;
+    return { key: track.key, label, detail, top: 0, height: laneTop(track, lanes) + PADDING, open, track, lanes };
+}
+
+function deviceKey(name: string): string {
+    return `device/${name}`;
+}
+
+function deviceRow(trace: Trace, device: Device, groups: Group[], open: boolean): Row {
+    const key = deviceKey(device.name);
+    const label = device.trouble ? `${device.name}: ${device.trouble}` : device.name;
+    if (open || !groups.length) return { ...heading(key, label, groups.length ? open : null), device };
+    const row = trackRow(trace, summaryOf(groups.flatMap(({ tracks }) => tracks)), false);
+    return { ...row, key, label, detail: row.label, height: Math.max(row.height, GROUP_HEIGHT), device };
+}
+
+// Those that failed, the outliers, and the rest.
+function compareDevices(a: Device, b: Device): number {
+    const rank = ({ trouble }: Device): number => (!trouble ? 2 : Number(trouble === "outlier"));
+    return rank(a) - rank(b) || a.name.localeCompare(b.name, "en", { numeric: true });
+}
+
 export class Layout {
     rows: Row[] = [];
     pinned: Row[] = [];
@@ -97,37 +134,24 @@ export class Layout {
 
     update({ pinned, toggled }: State): void {
         const isOpen = (key: string, byDefault: boolean): boolean => byDefault !== toggled.includes(key);
-        const trackRow = (track: Track): Row => {
-            const [label, detail] = labelsOf(this.trace, track);
-            const open = track.lanes.length > 1 ? isOpen(track.key, true) : null;
-            const lanes = open ? track.lanes.length : 1;
-            return {
-                key: track.key,
-                label,
-                detail,
-                top: 0,
-                height: laneTop(track, lanes) + PADDING,
-                open,
-                track,
-                lanes,
-            };
+        const { trace } = this;
+        const rowOf = (track: Track): Row =>
+            trackRow(trace, track, track.lanes.length > 1 ? isOpen(track.key, true) : null);
+        const groupRows = ({ key, name, tracks, openByDefault }: Group): Row[] =>
+            isOpen(key, openByDefault)
+                ? [heading(key, name, true), ...tracks.map(rowOf)]
+                : [heading(key, name, false, `${tracks.length} track${tracks.length === 1 ? "" : "s"}`)];
+        const groups = this.groups();
+        const deviceRows = (device: Device): Row[] => {
+            const own = groups.filter((group) => trace.text(group.device) === device.name);
+            const open = isOpen(deviceKey(device.name), trace.devices.size <= OPEN_DEVICES);
+            return [deviceRow(trace, device, own, open), ...(open ? own.flatMap(groupRows) : [])];
         };
-        this.rows = this.groups().flatMap((group) => {
-            const open = isOpen(group.key, group.openByDefault);
-            const detail = open ? "" : `${group.tracks.length} track${group.tracks.length === 1 ? "" : "s"}`;
-            const heading = {
-                key: group.key,
-                label: group.name,
-                detail,
-                top: 0,
-                height: GROUP_HEIGHT,
-                open,
-                group,
-                lanes: 0,
-            };
-            return [heading, ...(open ? group.tracks.map(trackRow) : [])];
-        });
-        this.pinned = pinned.flatMap((key) => this.trace.tracks.get(key) ?? []).map(trackRow);
+        this.rows = [
+            ...groups.filter(({ device }) => !trace.devices.has(trace.text(device))).flatMap(groupRows),
+            ...[...trace.devices.values()].sort(compareDevices).flatMap(deviceRows),
+        ];
+        this.pinned = pinned.flatMap((key) => trace.tracks.get(key) ?? []).map(rowOf);
         // There they have no heading to tell their device.
         for (const row of this.pinned)
             if (row.track?.device) row.label = `${this.trace.text(row.track.device)}: ${row.label}`;
@@ -139,8 +163,13 @@ export class Layout {
     // The keys of `toggled` with which that track's lane is shown.
     revealing(track: Track, lane: number, toggled: string[]): string[] {
         const group = this.groups().find(({ tracks }) => tracks.includes(track));
-        const others = toggled.filter((key) => key !== group?.key && (!lane || key !== track.key));
-        return group && !group.openByDefault ? [...others, group.key] : others;
+        const defaults = new Map<string, boolean>();
+        if (lane) defaults.set(track.key, true);
+        if (group) defaults.set(group.key, group.openByDefault);
+        if (track.device)
+            defaults.set(deviceKey(this.trace.text(track.device)), this.trace.devices.size <= OPEN_DEVICES);
+        const closed = [...defaults].filter(([, open]) => !open).map(([key]) => key);
+        return [...toggled.filter((key) => !defaults.has(key)), ...closed];
     }
 
     private groupOf(track: Track): [key: string, name: string] {

@@ -1,7 +1,7 @@
 // What is drawn around and over the tracks: the ruler, labels, loss, the range, the selection and its arrow.
 import { BOLD_FONT, clamp, FONT, shorten, SMALL_FONT } from "../dom";
 import { duration, moment } from "../format";
-import { TrackKind } from "../model/trace";
+import { Track, TrackKind } from "../model/trace";
 import { Span } from "../state";
 import { Row } from "./layout";
 import { peakText, Scene } from "./paint";
@@ -66,15 +66,16 @@ export function drawLabel(
     pin: "none" | "offered" | "pinned",
 ): void {
     const full = scale.left + scale.width;
-    if (row.group) {
+    const isHeading = !row.track;
+    if (isHeading) {
         context.fillStyle = palette.raised;
         context.fillRect(0, y, full, row.height);
     }
-    context.fillStyle = row.group ? palette.line : palette.grid;
+    context.fillStyle = isHeading ? palette.line : palette.grid;
     context.fillRect(0, y + row.height - 1, full, 1);
     const line = Math.min(row.height, 26) / 2;
     const middle = row.track?.counter ? y + row.height / 2 : clamp(top + line, y + line, y + row.height - line);
-    const indent = row.group ? 26 : 34;
+    const indent = row.device ? 20 : isHeading ? 26 : 34;
     context.strokeStyle = palette.muted;
     if (row.open !== null) drawChevron(context, indent - 12, middle, row.open);
 
@@ -82,23 +83,29 @@ export function drawLabel(
     const right = scale.left - PIN_WIDTH;
     context.font = SMALL_FONT;
     context.fillStyle = palette.muted;
-    const shortDetail = shorten(context, detail, 110);
+    const shortDetail = shorten(context, detail, row.device ? 70 : 110);
     const detailWidth = context.measureText(shortDetail).width;
-    context.fillText(shortDetail, row.group ? scale.left + 8 : right - detailWidth, middle);
-    context.font = row.group ? BOLD_FONT : FONT;
-    context.fillStyle = row.track?.kind === TrackKind.Loss ? palette.danger : palette.text;
-    const room = row.group ? (scale.left - indent) * 0.93 : right - indent - detailWidth - 6;
+    context.fillText(shortDetail, isHeading ? scale.left + 8 : right - detailWidth, middle);
+    context.font = isHeading || row.device ? BOLD_FONT : FONT;
+    context.fillStyle = row.track?.kind === TrackKind.Loss || row.device?.trouble ? palette.danger : palette.text;
+    const room = isHeading ? (scale.left - indent) * 0.93 : right - indent - detailWidth - 6;
     context.fillText(shorten(context, row.label, room), indent, middle);
     context.fillStyle = pin === "pinned" ? palette.accent : palette.muted;
     if (pin !== "none") drawPin(context, right + PIN_WIDTH / 2, middle);
 }
 
-// As a band over all tracks, since nobody can tell which of them the lost events were for.
-export function drawLoss(context: Context, { trace, palette, scale }: Scene, top: number, bottom: number): void {
+// As a band over all of a device's tracks, since nobody can tell which of them the lost events were for.
+export function drawLoss(
+    context: Context,
+    { palette, scale }: Scene,
+    losses: Track[],
+    top: number,
+    bottom: number,
+): void {
     context.fillStyle = palette.danger;
     context.globalAlpha = 0.13;
     const bands = new Path2D();
-    for (const { count, start, end } of trace.tracksOf(TrackKind.Loss).flatMap((track) => track.lanes)) {
+    for (const { count, start, end } of losses.flatMap((track) => track.lanes)) {
         let covered = scale.left;
         for (let i = 0; i < count && start[i] <= scale.to; i++) {
             if (scale.x(end[i]) < covered) continue;

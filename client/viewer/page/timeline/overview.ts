@@ -62,7 +62,7 @@ export class Overview {
         });
         context.lineTo(scale.width, HEIGHT);
         context.fill();
-        drawLoss(context, { trace, palette, scale, marked: null }, 0, HEIGHT);
+        drawLoss(context, { trace, palette, scale, marked: null }, trace.tracksOf(TrackKind.Loss), 0, HEIGHT);
 
         const [left, right] = view.map((time) => scale.x(time));
         context.fillStyle = palette.background;

@@ -170,7 +170,7 @@ export class Painter {
         const { pixels } = this;
         const { width } = this.image;
         const base = (this.placed.push({ y, height }) - 1) * width;
-        const last = trace.facts.to;
+        const last = trace.endOf(track);
         const perTime = 1 / scale.perPixel;
         let covered = 0; // Pixels before this one are done.
         for (let i = firstAfter(end, 0, count, scale.from - 1); i < count && start[i] <= scale.to && covered < width;) {
@@ -230,7 +230,7 @@ export class Painter {
         const height = laneHeight(track, 0) - 2;
         const ceiling = counter.unit === "percent" ? Math.max(greatest, 100) : greatest;
         const yOf = (amount: number): number => top + 1 + height * (1 - (amount - least) / (ceiling - least || 1));
-        const right = Math.min(scale.x(trace.facts.to), scale.left + scale.width);
+        const right = Math.min(scale.x(trace.endOf(track)), scale.left + scale.width);
         let i = Math.max(counter.at(scale.from), 0);
         const left = Math.max(Math.floor(scale.x(time[i])), scale.left);
         if (!count || left > right) return;

@@ -45,6 +45,7 @@ export class Timeline {
         const sections = this.sections();
         const context = this.surface.begin(this.element.clientWidth, height);
         const scene: Scene = { trace, palette, scale: this.scale, marked };
+        const losses = trace.tracksOf(TrackKind.Loss);
         drawRuler(context, scene, height);
         for (const { rows, offset, top, bottom } of sections) {
             const visible = rows.filter((row) => offset + row.top + row.height > top && offset + row.top < bottom);
@@ -53,7 +54,7 @@ export class Timeline {
             context.rect(0, top, this.surface.width, bottom - top);
             context.clip();
             for (const row of visible) {
-                const pin = state.pinned.includes(row.key)
+                const pin = state.pinned.includes(row.track?.key ?? "")
                     ? "pinned"
                     : row.track && row.key === this.hoveredKey
                       ? "offered"
@@ -61,11 +62,15 @@ export class Timeline {
                 drawLabel(context, scene, row, offset + row.top, top, pin);
             }
             if (visible.length) this.painter.paint(context, scene, visible, offset, top, bottom);
+            for (const row of visible) {
+                const own = losses.filter(({ device }) => device && device === row.track?.device);
+                drawLoss(context, scene, own, offset + row.top, offset + row.top + row.height);
+            }
             context.restore();
         }
         context.fillStyle = palette.accent;
         if (this.layout.pinned.length) context.fillRect(0, sections[0].bottom - 1, this.surface.width, 1);
-        drawLoss(context, scene, RULER_HEIGHT, height);
+        if (!trace.devices.size) drawLoss(context, scene, losses, RULER_HEIGHT, height);
         if (state.range) drawRange(context, scene, state.range, height);
         this.drawSelection(context, scene);
     }
