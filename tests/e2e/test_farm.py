@@ -178,6 +178,20 @@ def test_resume_records_the_remaining_repeats(farm, run, numbers):
     assert "nothing" in sonde("farm", "record", "--resume", run).stderr
 
 
+def test_resume_goes_on_without_a_device_that_has_left_the_inventory(farm, run, numbers):
+    farm("gone", "kept")
+    with start_sonde("farm", "record", "-o", run, *numbers, *PATIENT):
+        wait_until(lambda: numbers_so_far(run / "kept.htrace"), "records")
+    before = numbers_so_far(run / "kept.htrace")
+    sonde("farm", "remove", "gone")
+    with start_sonde("farm", "record", "-o", run, "--resume", *PATIENT) as host:
+        assert "gone is no longer in" in host.stderr.readline()
+        wait_until(lambda: numbers_so_far(run / "kept.htrace") > before, "more records")
+        host.send_signal(signal.SIGINT)
+        assert host.wait(PATIENCE) == 1 and "1 of 2 devices are ok; not gone" in host.stderr.read()
+    assert check_each_number_once(run / "kept.htrace") > before
+
+
 def test_a_repeat_that_ctrl_c_has_cut_is_not_ok_and_is_recorded_anew(farm, run, tmp_path):
     farm("a", flags=["--allow-launch", pwd.getpwuid(os.geteuid()).pw_name])
     script = f"exec 2>/dev/null; cd {tmp_path}; mkdir first || ! mkdir second || {{ echo cut; exec sleep 600; }}"

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "common/log.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -101,8 +102,12 @@ static struct sonde_error *check_known(const struct fleet *fleet, const char *wa
 struct sonde_error *fleet_select(struct fleet *fleet)
 {
     TRY(sonde_inventory_open(NULL, SONDE_INVENTORY_READ, &fleet->inventory));
-    VEC_EACH(name, &fleet->names)
-        TRY(check_known(fleet, *name, false));
+    VEC_EACH(name, &fleet->names) {
+        if (fleet->skips_unknown && !sonde_inventory_find(fleet->inventory, *name))
+            log_warning("%s is no longer in %s; going on without it", *name, sonde_inventory_path(fleet->inventory));
+        else
+            TRY(check_known(fleet, *name, false));
+    }
     VEC_EACH(tag, &fleet->tags)
         TRY(check_known(fleet, *tag, true));
     const struct sonde_inventory_entry *entry;

@@ -51,6 +51,7 @@ struct fleet {
     uint64_t timeout;
     enum sonde_compression compression;
     bool ignores_lease; // Otherwise, inside `farm lease`, it has only the leased devices unless some are named.
+    bool skips_unknown; // A name that the inventory lacks is only a warning.
 
     struct sonde_inventory *inventory;
     VEC(struct member) members; // In the inventory's order. They stay in place from fleet_open() on.

@@ -128,6 +128,7 @@ static int begin_run(struct job *job, struct record_options *options, struct con
 static struct sonde_error *reopen_run(struct job *job, const char *folder)
 {
     job->fleet.tags.count = job->fleet.names.count = 0;
+    job->fleet.skips_unknown = true;
     TRY(manifest_reopen(&job->manifest, folder, &job->fleet));
     if (job->manifest.request && !job->manifest.request->session_config)
         return sonde_error_create(SONDE_DATA_LOSS, "the request that is kept in %s is damaged", folder);
@@ -178,14 +179,14 @@ static void add_device(struct totals *totals, const struct manifest *manifest, c
     ++*(strcmp(worst, "command_failed") == 0 ? &totals->command_failed : &totals->other);
 }
 
-static int judge(const struct job *job, bool can_resume)
+static int judge(const struct manifest *manifest, bool can_resume)
 {
-    const struct manifest *manifest = &job->manifest;
+    const json_t *devices = json_object_get(manifest->root, "devices");
     struct totals totals = { 0 };
-    VEC_EACH(member, &job->fleet.members)
-        add_device(&totals, manifest, member->entry->name);
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        add_device(&totals, manifest, json_string_value(json_array_get(devices, i)) ?: "");
     log_info("wrote %s: %s events, %s lost; %zu of %zu devices are ok%s", manifest->folder,
-             units_count(totals.events).text, units_count(totals.lost).text, totals.ok, job->fleet.members.count,
+             units_count(totals.events).text, units_count(totals.lost).text, totals.ok, json_array_size(devices),
              buf_string(&totals.failures));
     buf_deinit(&totals.failures);
     if (can_resume)
@@ -222,7 +223,7 @@ static int run(int argc, char **argv)
         log_info("note: nothing of %s is left to resume", options.output);
     if (!err)
         err = manifest_finish(&job.manifest, &can_resume);
-    return err ? cli_fail(err) : judge(&job, can_resume);
+    return err ? cli_fail(err) : judge(&job.manifest, can_resume);
 }
 
 const struct command farm_record_command = {
