@@ -16,7 +16,7 @@ from harness.board import Board
 from harness.clickhouse import ClickHouse
 from harness.deploy import is_heavy
 from harness.farm import outcomes
-from harness.programs import Process
+from harness.programs import PATIENCE, Process
 from harness.reader import Reader
 from harness.runs import entry, frames, write_run
 from harness.timing import TRACE_FLAGS, build
@@ -47,7 +47,7 @@ def board(sshd, tmp_path_factory):
 @pytest.fixture
 def lab(reader, start_server, pki):
     """Starts a device of that name, and lists it if it has tags. The reader is an admin."""
-    reader.stand_ins.update(BRIEFLY)
+    reader.stand_ins.update({**BRIEFLY, "sonde farm record": f"sonde farm record --timeout {PATIENCE}s"})
     shutil.copytree(pki.admin, "alice")
 
     def start(name, *tags):
@@ -94,6 +94,7 @@ def test_farm(root, reader, lab):
     assert (outcomes("run42"), outcomes("run43", 5)) == ({"rig1": "ok"}, {"rig1": "ok", "rig2": "ok"})
 
 
+@is_heavy
 def test_leases(root, reader, lab):
     for number in range(4, 8):
         lab(f"rig{number}", "arm64", "camera")
