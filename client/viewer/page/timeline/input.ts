@@ -88,7 +88,8 @@ export class TimelineInput {
     private pressLabel(x: number, y: number): void {
         const { app, timeline } = this;
         const row = timeline.rowAt(y)?.row;
-        if (row?.track && x >= timeline.scale.left - PIN_WIDTH) app.set({ pinned: toggle(app.state.pinned, row.track.key) });
+        if (row?.track && x >= timeline.scale.left - PIN_WIDTH)
+            app.set({ pinned: toggle(app.state.pinned, row.track.key) });
         else if (row && row.open !== null) app.set({ toggled: toggle(app.state.toggled, row.key) });
     }
 
