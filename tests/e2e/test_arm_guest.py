@@ -233,6 +233,13 @@ def test_functions_are_probed_where_that_is_safe(device, probed):
         assert "use --calls" in sonde("record", *device.flags(), *words, cwd=device.folder, status=1).stderr
 
 
+def test_exceptions_pass_through_probed_functions(arm64):
+    trace = arm64.record("--probe", "shape_*", "--probe", "doze", "--", arm64.build(WORKLOADS / "thrower.cc"))
+    shapes = ("cleanup", "empty", "pointer", "tail", "throw")
+    assert counts(trace) == {"doze": 5, **{f"shape_{name}": 10 for name in shapes}}
+    assert query(trace, "SELECT max(depth) FROM callstack WHERE name = 'doze'") == [[0]]
+
+
 def test_writes_are_watched(arm64, probed):
     trace = arm64.record("--watch", "counter", "--", probed, "count")
     assert query(trace, "SELECT count(*) FROM watch_hit WHERE reading != 'initial'") == [[1000]]
