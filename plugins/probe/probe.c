@@ -40,6 +40,7 @@ struct prober {
     struct observer observer;
     Pb__ProbeConfig *config;
     VEC(struct site) sites;
+    size_t probe_count;
     bool has_noted_nesting;
 };
 
@@ -125,6 +126,7 @@ static struct sonde_error *open_probe(struct prober *prober, const struct binary
     attr.config = kind == RETURN;
     attr.uprobe_path = (uintptr_t)path;
     attr.probe_offset = binary_offset_of(binary, address);
+    prober->probe_count++;
     bool is_open = observer_open(&prober->observer, &attr, site * KINDS + kind, -1);
     return is_open ? NULL : refusal(prober->sites.items[site].name);
 }
@@ -314,7 +316,7 @@ static void prober_destroy(struct prober *prober)
 {
     if (!prober)
         return;
-    if (prober->observer.taps.by_id.count > QUICKLY_CLOSED)
+    if (prober->probe_count * prober->observer.taps.cpus.count > QUICKLY_CLOSED)
         close_in_background(&prober->observer.taps);
     observer_deinit(&prober->observer);
     VEC_EACH(site, &prober->sites)
