@@ -334,7 +334,11 @@ struct sonde_error *process_table_update(struct process_table *table, struct pol
 
     struct sonde_error *err = visit_all(table, poller);
     VEC_EACH(process, &previous) {
-        if ((*process)->last_sample != poller->samples)
+        if ((*process)->last_sample == poller->samples)
+            continue;
+        // After a failure it may only not have been reached, and its totals must last until the next sample.
+        bool may_live = err && find(table, (*process)->stat.pid) == *process;
+        if (!may_live || !vec_push(&table->processes, *process))
             destroy(table, *process);
     }
     return err;

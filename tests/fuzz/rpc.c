@@ -1,8 +1,11 @@
 // Calls in any order, into a whole server that has three polled plugins, an empty fixture tree and no right to launch.
 //
 // The input is a protobuf message. Each field is a request, and its number gives the method and the client's manner.
+#include <stdio.h>
+
 #include "common/log.h"
 #include "common/loop.h"
+#include "common/procfs.h"
 #include "proto/pb.h"
 #include "proto/service.pb-c.h"
 #include "server/rpc/call.h"
@@ -90,6 +93,22 @@ static void keep_harmless_plugins(struct registry *registry)
             vec_remove(&registry->entries, i);
 }
 
+// That of a cancelled probe ends by itself, and what it holds until then would count as a leak.
+static bool has_plugin_thread(void)
+{
+    SCOPED(pid_vec) tids = { 0 };
+    AUTO_FD folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    REQUIRE(proc_list_ids(folder, ".", &tids));
+    VEC_EACH(tid, &tids) {
+        char path[32];
+        struct proc_stat stat;
+        snprintf(path, sizeof path, "%d/stat", *tid);
+        if (proc_stat_read(folder, path, &stat) && strstr(stat.comm, "-plugin"))
+            return true;
+    }
+    return false;
+}
+
 static void run(struct bytes input)
 {
     AUTO_FREE char *state = NULL;
@@ -121,6 +140,8 @@ static void run(struct bytes input)
     while (!LIST_EMPTY(&server->sessions.all))
         event_base_loop(server->base, EVLOOP_ONCE);
     REQUIRE(!server->sessions.pool.used);
+    while (has_plugin_thread())
+        usleep(100);
 }
 
 // Changes a request by its schema, its manner, or adds a call about the first session.

@@ -5,6 +5,7 @@
 #include "common/stack/eh_frame.h"
 #include "common/stack/elf_file.h"
 #include "common/stack/unwind.h"
+#include "plugins/probe/exits.h"
 #include "tests/fuzz/mutate.h"
 
 enum {
@@ -44,6 +45,23 @@ static void visit_function(const struct elf_file *file, uint64_t address, struct
     walk(elf_file_unwind_tables(file), address, stack);
 }
 
+// As probe-plugin reads a function, with the whole file mapped as code.
+static void find_exits(const struct elf_file *file, int fd, size_t size)
+{
+    elf_version(EV_CURRENT);
+    SCOPED(binary) binary = { .file = file, .fd = dup(fd), .code_end = size };
+    if (!(binary.elf = elf_begin(binary.fd, ELF_C_READ, NULL)))
+        return;
+    binary_has_exceptions(&binary);
+    REQUIRE(binary_find_catch(&binary) < size);
+    const struct unwind_tables *tables = elf_file_unwind_tables(file);
+    uint64_t position = tables->eh_frame.address, address;
+    struct fde fde;
+    struct exits exits;
+    for (int i = 0; i < 16 && eh_frame_next(tables, &position, &address, &fde); i++)
+        REQUIRE(fuzz_accepts(exits_find(&binary, fde.start, &exits)) && exits.count <= MAX_EXITS);
+}
+
 static void run_elf(struct bytes input)
 {
     AUTO_FD fd = memfd_create("input", MFD_CLOEXEC);
@@ -62,6 +80,8 @@ static void run_elf(struct bytes input)
     for (size_t offset = 0; offset < input.size; offset += 1 + input.size / 16)
         if (elf_file_address_of(file, offset, &address))
             visit_function(file, address, input);
+    if (input.size % 2 == 0)
+        find_exits(file, fd, input.size);
 }
 
 // A byte for the machine and the pc, and then parts: the code, the stack, and the four tables, 4 KiB apart from the
