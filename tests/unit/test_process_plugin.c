@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 #include "plugins/builtin.h"
+#include "plugins/support/process_table.h"
 #include "proto/process.pb-c.h"
 #include "tests/unit/fake_host.h"
 
@@ -46,6 +47,22 @@ static void reaping_a_child_adds_time_but_no_usage(void **state)
     assert_int_equal(cpu->cpu_time_ms, 91500);
     assert_int_equal(cpu->own_cpu_time_ms, 1500);
     assert_true(sample(host, 100)->cpuinfo->cpu_usage == 25);
+}
+
+static void a_failed_update_forgets_no_process(void **state)
+{
+    struct fake_host *host = *state;
+    fake_host_write_process(host, (struct fake_process){ .pid = 100, .comm = "a" });
+    AUTO_FD proc_fd = plugin_open_dir(&host->table, "/proc");
+    SCOPED(process_table) table = { sizeof(struct process), .everyone = true };
+    struct poller poller = { .host = &host->table };
+    for (; poller.samples < 3; poller.samples++) {
+        poller.proc_fd = poller.samples == 1 ? -1 : proc_fd;
+        AUTO(sonde_error) err = process_table_update(&table, &poller);
+        assert_int_equal(err != NULL, poller.samples == 1);
+    }
+    buf_deinit(&poller.text);
+    assert_int_equal(table.processes.items[0]->first_sample, 0);
 }
 
 static void a_reused_pid_is_another_process(void **state)
@@ -183,6 +200,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         fake_host_test(reaping_a_child_adds_time_but_no_usage),
+        fake_host_test(a_failed_update_forgets_no_process),
         fake_host_test(a_reused_pid_is_another_process),
         fake_host_test(io_and_pss_are_only_for_those_who_may_profile),
         fake_host_test(a_run_shorter_than_a_tick_is_noticed),

@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "proto/plugin_schemas.h"
 
 // So that a trace which is cut short has a recent estimate.
 #define CLOCK_STORE_PERIOD (10 * NS_PER_S)
@@ -43,7 +44,7 @@ static void show_note(struct take *take, const Pb__JournalEntry *entry)
     if (json_object_get(notes, entry->text) || json_object_size(notes) == MOST_NOTES)
         return;
     json_object_set_new_nocheck(notes, entry->text, json_true());
-    log_info("note: %s: %s: %s", name_of(take), entry->source, entry->text);
+    log_info("note: %s: %s: %s", name_of(take), plugin_label(entry->source).text, entry->text);
 }
 
 static struct sonde_error *read_journal(void *argument, const struct sonde_record *record)

@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/loop.h"
+#include "proto/plugin_schemas.h"
 
 #define TICK (200 * NS_PER_MS)
 // After Ctrl-C: how long a dead link is waited for, and how long a command that has got it too may take to exit.
@@ -92,7 +93,7 @@ static struct sonde_error *show_journal_entry(struct live *live, struct bytes pa
     TRY(message_unpack(&pb__journal_entry__descriptor, payload, &entry));
     status_line_erase(&live->status);
     if (entry->kind == PB__JOURNAL_ENTRY__KIND__NOTE) {
-        log_info("note: %s: %s", entry->source, entry->text);
+        log_info("note: %s: %s", plugin_label(entry->source).text, entry->text);
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__TRIGGER) {
         log_info("trigger: %s: %s", entry->source, entry->text);
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED) {
