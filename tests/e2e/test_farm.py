@@ -37,6 +37,17 @@ def farm(start_server):
     return start
 
 
+@pytest.fixture
+def stalled(farm, start_server):
+    """The link to the device "slow", beside which there is "quick"."""
+    farm("quick")
+    slow = start_server()
+    with Proxy(slow.address) as proxy:
+        enlist("slow", slow, address=proxy.address)
+        proxy.stall()
+        yield proxy
+
+
 def sessions(server):
     return server.connect_unix().call("ListSessions").sessions
 
@@ -99,32 +110,22 @@ def test_a_failed_command_keeps_its_trace(farm, run):
     htrace.read(run / "a.htrace")
 
 
-def test_nobody_starts_before_all_are_prepared(farm, start_server, run, numbers):
-    quick, = farm("quick")
-    slow = start_server()
-    with Proxy(slow.address) as proxy:
-        enlist("slow", slow, address=proxy.address)
-        proxy.stall()
-        with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT) as host:
-            wait_until(lambda: "session" in traces(run).get(("quick", 1), {}), "the quick one to prepare")
-            released = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-            proxy.resume()
-            assert host.wait(PATIENCE) == 0
+def test_nobody_starts_before_all_are_prepared(stalled, run, numbers):
+    with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT) as host:
+        wait_until(lambda: "session" in traces(run).get(("quick", 1), {}), "the quick one to prepare")
+        released = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        stalled.resume()
+        assert host.wait(PATIENCE) == 0
     assert htrace.read(run / "quick.htrace").header.clocks.boottime > released
     assert "late_ns" not in traces(run)["slow", 1]
 
 
-def test_a_slow_device_holds_up_no_other_and_starts_late(farm, start_server, run, numbers):
-    farm("quick")
-    slow = start_server()
-    with Proxy(slow.address) as proxy:
-        enlist("slow", slow, address=proxy.address)
-        proxy.stall()
-        with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT, "--patience", "50ms") as host:
-            wait_until(lambda: outcomes(run) == {"quick": "ok", "slow": "recording"}, "the quick one to finish")
-            proxy.resume()
-            assert host.wait(PATIENCE) == 0
-            assert "slow was slow to prepare" in host.stderr.read()
+def test_a_slow_device_holds_up_no_other_and_starts_late(stalled, run, numbers):
+    with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT, "--patience", "50ms") as host:
+        wait_until(lambda: outcomes(run) == {"quick": "ok", "slow": "recording"}, "the quick one to finish")
+        stalled.resume()
+        assert host.wait(PATIENCE) == 0
+        assert "slow was slow to prepare" in host.stderr.read()
     assert traces(run)["slow", 1]["late_ns"] >= 100e6
 
 
@@ -205,19 +206,14 @@ def test_a_repeat_that_ctrl_c_has_cut_is_not_ok_and_is_recorded_anew(farm, run, 
     assert outcomes(run, 2) == {"a": "ok"} and sorted(os.listdir(run)) == ["a.1.htrace", "a.2.htrace", "manifest.json"]
 
 
-def test_ctrl_c_before_the_start_blames_no_device(farm, start_server, run, numbers):
-    farm("quick")
-    slow = start_server()
-    with Proxy(slow.address) as proxy:
-        enlist("slow", slow, address=proxy.address)
-        proxy.stall()
-        with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT) as host:
-            wait_until(lambda: "session" in traces(run).get(("quick", 1), {}), "the quick one to prepare")
-            host.send_signal(signal.SIGINT)
-            assert host.wait(PATIENCE) == 1
-        assert outcomes(run) == {"quick": "interrupted", "slow": "interrupted"}
-        proxy.resume()
-        sonde("farm", "record", "-o", run, "--resume", *PATIENT)
+def test_ctrl_c_before_the_start_blames_no_device(stalled, run, numbers):
+    with start_sonde("farm", "record", "-o", run, "-t", "0.1", *numbers, *PATIENT) as host:
+        wait_until(lambda: "session" in traces(run).get(("quick", 1), {}), "the quick one to prepare")
+        host.send_signal(signal.SIGINT)
+        assert host.wait(PATIENCE) == 1
+    assert outcomes(run) == {"quick": "interrupted", "slow": "interrupted"}
+    stalled.resume()
+    sonde("farm", "record", "-o", run, "--resume", *PATIENT)
 
 
 @pytest.mark.parametrize("flags, cause", [(["--repeat", 2], "ends by itself"), (["--require", 2], "more than"),
