@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 
+#define LEARNING_TURN (500 * NS_PER_MS)
+
 enum {
     // A thread that starts while its creator is not tapped yet inherits nothing, or the events of some CPUs only.
     // The second listing finds it.
@@ -86,17 +88,26 @@ static struct sonde_error *follow_targets(struct follower *follower)
     return NULL;
 }
 
-// A process that exits soon after its first sample could not be looked up then.
-static struct sonde_error *learn_all_processes(struct collector *collector)
+// A process that exits soon after its first sample could not be looked up then. On an overloaded device this goes on
+// at the next update, so that neither the start nor the stop misses its deadline.
+static struct sonde_error *learn_all_processes(struct follower *follower)
 {
+    struct collector *collector = follower->collector;
+    uint64_t deadline = clock_boottime() + LEARNING_TURN;
     SCOPED(pid_vec) pids = { 0 };
     if (!proc_list_ids(AT_FDCWD, "/proc", &pids))
         return sonde_error_errno("list /proc");
     VEC_EACH(pid, &pids) {
+        if (*pid <= follower->learned_to)
+            continue;
+        if (clock_boottime() > deadline)
+            return NULL;
         if (!perf_tasks_thread(&collector->tasks, *pid, *pid))
             return sonde_error_no_memory();
         TRY(collector_drain(collector));
+        follower->learned_to = *pid;
     }
+    follower->learned_to = INT32_MAX;
     return NULL;
 }
 
@@ -111,7 +122,7 @@ static struct sonde_error *follow_cpus(struct follower *follower)
             collector->tasks.lost_at = now;
         }
     }
-    return follower->has_started ? NULL : learn_all_processes(collector);
+    return follower->learned_to == INT32_MAX ? NULL : learn_all_processes(follower);
 }
 
 struct sonde_error *follower_update(struct follower *follower)

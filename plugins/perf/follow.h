@@ -5,7 +5,8 @@
 
 struct follower {
     struct collector *collector;
-    struct map seen; // A hash of a target's pid and start time, to how often its threads have been listed.
+    struct map seen;    // A hash of a target's pid and start time, to how often its threads have been listed.
+    int32_t learned_to; // For the whole system: the processes up to this pid have been looked up.
     bool has_started;
 };
 
