@@ -13,6 +13,9 @@
 #define RECORD_RESERVED_PREFIX "sonde-"
 #define RECORD_CONFIG_SUFFIX "_config"
 
+// A note of probe-plugin that rules act on. It follows the function's name.
+#define NOTE_CALL_ENDS_EARLY " may end by jumping to a library or through a pointer; its time then ends at that jump"
+
 enum {
     TRACE_FORMAT_VERSION = 1
 };

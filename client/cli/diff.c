@@ -202,7 +202,7 @@ const struct command diff_command = {
         "repeats: four or more, recorded in turns with those of the other side.\n"
         "\n"
         "      --fail-over PERCENT exit with 3 if a row is worse beyond the noise and by more than this, and\n"
-        "                          otherwise with 4 if data is missing\n"
+        "                          otherwise with 4 if a regression could have gone unseen\n"
         "      --metric A,B        of cpu, allocated, leaked and slices (the default), off-cpu, allocations, peak,\n"
         "                          slices-mean and slices-p99\n"
         "      --per WHAT          run, second, or the name of a slice (default: run if each command ran to its end)\n"

@@ -14,11 +14,12 @@
 #include "plugins/probe/exits.h"
 #include "plugins/probe/observer.h"
 #include "plugins/support/bridge.h"
+#include "plugins/timing/program/pattern.h"
+#include "proto/record.h"
 
 enum {
     MAX_SITES = 64,
-    QUICKLY_CLOSED = 32, // Descriptors.
-    MAX_NESTING = 64,    // The kernel's return probes go no deeper.
+    MAX_NESTING = 64, // The kernel's return probes go no deeper.
 };
 
 // An event's index is its site's times KINDS, plus one of these.
@@ -40,7 +41,6 @@ struct prober {
     struct observer observer;
     Pb__ProbeConfig *config;
     VEC(struct site) sites;
-    size_t probe_count;
     bool has_noted_nesting;
 };
 
@@ -90,6 +90,25 @@ static const char *obstacle_of(const struct binary *binary, const struct elf_def
     return NULL;
 }
 
+// A compiler moves unlikely code out of a function, under its name. That is jumped to, and never called.
+static bool is_cold_part(const char *name)
+{
+    return fnmatch("*.cold", name, 0) == 0 || fnmatch("*.cold.*", name, 0) == 0;
+}
+
+// For messages. A C++ function is named as a request may name it.
+struct plain_name {
+    char text[256];
+};
+
+static struct plain_name plain_name(const char *symbol)
+{
+    struct plain_name name;
+    if (!pattern_plain_name(symbol, name.text, sizeof name.text))
+        snprintf(name.text, sizeof name.text, "%s", symbol);
+    return name;
+}
+
 // Every process that runs the file takes the trap, so the file must be the client's to disturb.
 static struct sonde_error *check_grant(const struct sonde_host *host, const struct binary *binary)
 {
@@ -126,7 +145,6 @@ static struct sonde_error *open_probe(struct prober *prober, const struct binary
     attr.config = kind == RETURN;
     attr.uprobe_path = (uintptr_t)path;
     attr.probe_offset = binary_offset_of(binary, address);
-    prober->probe_count++;
     bool is_open = observer_open(&prober->observer, &attr, site * KINDS + kind, -1);
     return is_open ? NULL : refusal(prober->sites.items[site].name);
 }
@@ -168,15 +186,14 @@ static struct sonde_error *time_function(struct prober *prober, const struct mat
     if (!thrower)
         return add_site(prober, match->binary, function, NULL);
     if (exits.quality == EXITS_EARLY)
-        host->note(host, "%s may end by jumping to a library or through a pointer; its time then ends at that jump",
-                   function->name);
+        host->note(host, "%s" NOTE_CALL_ENDS_EARLY, plain_name(function->name).text);
     if (exits.quality != EXITS_UNKNOWN)
         return add_site(prober, match->binary, function, &exits);
     AUTO(sonde_error) err = sonde_error_create(
         SONDE_FAILED_PRECONDITION,
         "%s cannot be probed: its returns are unknown or more than %d, and the kernel's return probe would make an "
         "exception of %s end the program; probe its caller, or use --calls",
-        function->name, MAX_EXITS, thrower);
+        plain_name(function->name).text, MAX_EXITS, thrower);
     if (!is_pattern)
         return TAKE(err);
     host->note(host, "%s", err->message);
@@ -190,7 +207,7 @@ static struct sonde_error *place(struct search *search, struct match *match)
     const struct elf_definition *function = match->definition;
     const char *request = search->requests[match->request];
     if ((function->type != STT_FUNC && function->type != STT_GNU_IFUNC) || function->address < binary->code_start ||
-        function->address >= binary->code_end)
+        function->address >= binary->code_end || is_cold_part(function->name))
         return NULL;
     // The kernel probes no Thumb code, and returns from a probed function to a Thumb caller in the wrong mode.
     if (elf_file_unwind_tables(binary->file)->arch == STACK_ARCH_ARM)
@@ -295,7 +312,7 @@ static void *close_taps(void *taps)
     return NULL;
 }
 
-// The kernel waits out a grace period for each uprobe that is closed, and a session's end cannot wait for hundreds.
+// The kernel waits out a grace period for each uprobe that is closed, which would count as part of the recording.
 static void close_in_background(struct taps *taps)
 {
     struct taps *moved = malloc(sizeof *moved);
@@ -316,7 +333,7 @@ static void prober_destroy(struct prober *prober)
 {
     if (!prober)
         return;
-    if (prober->probe_count * prober->observer.taps.cpus.count > QUICKLY_CLOSED)
+    if (prober->sites.count)
         close_in_background(&prober->observer.taps);
     observer_deinit(&prober->observer);
     VEC_EACH(site, &prober->sites)

@@ -97,6 +97,7 @@ def test_io_pairs_requests_that_complete_out_of_order(tmp_path):
         return {f"block_rq_{step}_format": fields}
 
     path = write_events(tmp_path / "io", (0, request("issue", "RA", 8, 8)), (10, request("issue", "FWS", 64, 16)),
+                        (15, request("issue", "RA", 8, 8)),  # The driver was busy.
                         (20, request("issue", "FF", 0, 0)), (30, request("complete", "WS", 64, 16, error=-5)),
                         (70, request("complete", "FF", 2**64 - 1, 0)), (90, request("complete", "RA", 8, 8)),
                         (95, request("issue", "R", 80, 1)), (99, request("complete", "W", 999, 1)))

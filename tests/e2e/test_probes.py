@@ -82,7 +82,7 @@ def test_an_operator_may_probe_only_files_of_its_users(uprobes, nobody, server):
 
 def test_a_cxx_function_is_found_by_its_qualified_name(uprobes, trace, tmp_path):
     source = tmp_path / "box.cc"
-    source.write_text("namespace box { __attribute__((noipa)) int open(int x) { return x; } }"
+    source.write_text("namespace box { __attribute__((noipa)) int open(int x) { if (x) throw x; return x; } }"
                       "int main() { return box::open(0); }")
     sonde("record", "--probe", "box::open", "-o", trace, "--", compile_c(tmp_path / "box", source, compiler="c++"))
     assert counts(trace) == {"box::open(int)": 1}
@@ -99,6 +99,9 @@ def test_exceptions_pass_through_probed_functions(uprobes, trace, tmp_path, flag
         "shape_pointer": 10, cleanup: 10, f"{cleanup};shape_tail": 10, f"{cleanup};shape_tail;shape_throw": 10,
         "shape_empty": 10, "rest": 5}
     assert query(trace, "SELECT count(dur), min(dur) >= 20e6 FROM callstack WHERE name = 'rest'") == [[5, 1]]
+    for function, status in ("shape_pointer", 4 if jumps else 0), ("shape_cleanup", 0):
+        (tmp_path / "rules").write_text(f"duration {function} < 1000s")
+        sonde("check", "--rules", tmp_path / "rules", trace, status=status)
 
 
 def test_a_call_ends_where_its_exception_is_caught(uprobes, trace, tmp_path):

@@ -86,7 +86,7 @@ def test_what_survives_a_full_ring_decodes_and_the_rest_is_counted(server, playe
     account = check_names_and_counts(out, player)["ftrace-plugin"]
     assert account.delivered and account.lost > account.lost_at_source
     assert query(out, "SELECT sum(events) FROM data_loss WHERE source = 'ftrace-plugin'") == [[account.lost]]
-    assert f"ftrace-plugin lost {account.lost - account.lost_at_source:,} of" in said and "--buffer" in said
+    assert f"(--sched etc.) lost {account.lost - account.lost_at_source:,} of" in said and "--buffer" in said
 
 
 def test_loss_at_the_source_does_not_ask_for_a_larger_ring(server, tmp_path):

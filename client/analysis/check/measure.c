@@ -2,6 +2,7 @@
 
 #include "client/analysis/check/gaps.h"
 #include "client/analysis/report/events.h"
+#include "proto/record.h"
 
 // Each subject is a query with the columns that a rule's own SQL has, and `open`. ?1, ?2, ... are the rule's names,
 // ?40 is `within thread`, and the parameters of reports come behind that.
@@ -289,6 +290,28 @@ static struct sonde_error *explain_absence(struct report *report, const struct r
     return out->failed ? sonde_error_no_memory() : NULL;
 }
 
+// A probed call that is timed only in part can break a limit, but cannot be known to keep it.
+static struct sonde_error *doubt_early_ends(struct report *report, struct measurements *measurements)
+{
+    AUTO(sqlite3_stmt) notes = NULL;
+    TRY(database_prepare(report->db,
+                         "SELECT rtrim(replace(text, '" NOTE_CALL_ENDS_EARLY "', ''), '<>'), text FROM journal"
+                         " WHERE source = 'probe-plugin' AND instr(text, '" NOTE_CALL_ENDS_EARLY "')",
+                         &notes));
+    while (sqlite3_step(notes) == SQLITE_ROW) {
+        const char *function = (const char *)sqlite3_column_text(notes, 0);
+        VEC_EACH(measurement, &measurements->all) {
+            const char *name = strings_get(&report->trace->strings, measurement->name);
+            const char *found = name && function ? strstr(name, function) : NULL;
+            if (found && (found == name || found[-1] == ' ') && strchr("(<[", found[strlen(function)])) {
+                buf_append_string(&measurements->absent, (const char *)sqlite3_column_text(notes, 1));
+                return NULL;
+            }
+        }
+    }
+    return NULL;
+}
+
 struct sonde_error *measure(struct report *report, const struct rule *rule, struct measurements *ret)
 {
     TRY(measure_subject(report, rule, ret));
@@ -308,6 +331,8 @@ struct sonde_error *measure(struct report *report, const struct rule *rule, stru
         }
     }
 
+    if (kept && rule->subject == RULE_DURATION)
+        return doubt_early_ends(report, ret);
     const char *name = NULL;
     if (rule->names.count > 1)
         TRY(find_absent_event(report, rule, &name));

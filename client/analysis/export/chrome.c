@@ -189,4 +189,5 @@ static struct sonde_error *export_chrome(struct exporter *exporter)
     return NULL;
 }
 
-const struct export_kind chrome_export = { "chrome", "Trace-event JSON with slices and counters", export_chrome };
+const struct export_kind chrome_export = { "chrome", "Trace-event JSON with slices, frames and counters",
+                                           export_chrome };

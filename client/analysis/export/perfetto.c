@@ -377,5 +377,6 @@ static struct sonde_error *export_perfetto(struct exporter *exporter)
     return write_counters(exporter);
 }
 
-const struct export_kind perfetto_export = { "perfetto", "Perfetto's protobuf with slices, counters and scheduling",
+const struct export_kind perfetto_export = { "perfetto",
+                                             "Perfetto's protobuf with slices, frames, counters and scheduling",
                                              export_perfetto, .binary = true };

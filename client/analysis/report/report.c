@@ -7,15 +7,15 @@
 
 // What a report is about: plugins, and the kinds of notes that name no plugin.
 #define KERNEL "ftrace-plugin switches "
-#define TIMING KERNEL "sections-plugin calls-plugin probe-plugin watch-plugin stacks "
+#define TIMING KERNEL "sections-plugin calls-plugin probe-plugin watch-plugin stacks symbols "
 #define SLICES TIMING "hidump-plugin network-profiler"
 
 // Each is `const struct report_kind NAME_report`, with what it is about, or NULL for all. In the order of the help.
 // clang-format off
 #define REPORTS(X) \
     X(summary, NULL) \
-    X(cpu, "perf-plugin hiperf-plugin stacks") \
-    X(heap, "nativehook heap stacks") \
+    X(cpu, "perf-plugin hiperf-plugin stacks symbols") \
+    X(heap, "nativehook heap symbols") \
     X(threads, KERNEL) \
     X(slices, SLICES) \
     X(calls, TIMING) \
@@ -122,6 +122,15 @@ struct sonde_error *report_require(const struct report *report, const char *tabl
 {
     if (trace_table(report->trace, table)->count)
         return NULL;
+    AUTO(sqlite3_stmt) sources = NULL;
+    TRY(database_prepare(report->db, "SELECT name FROM source WHERE state != 'failed'", &sources));
+    while (sqlite3_step(sources) == SQLITE_ROW) {
+        const char *name = (const char *)sqlite3_column_text(sources, 0);
+        if (name && strcmp(plugin_flag(name), flag) == 0)
+            return sonde_error_create(SONDE_FAILED_PRECONDITION,
+                                      "the trace holds no %s: %s was on, but found none; was the right target chosen?",
+                                      what, flag);
+    }
     return sonde_error_create(SONDE_FAILED_PRECONDITION, "the trace holds no %s; 'sonde record %s' records that", what,
                               flag);
 }
@@ -136,7 +145,7 @@ static void concerns(sqlite3_context *context, int argc, sqlite3_value **argv)
         sscanf(detail, "%31[^ :]", name);
     if (plugin_config_schema(name))
         topic = name;
-    else if (kind && strstr("heap stacks switches", kind))
+    else if (kind && strstr("heap stacks switches symbols", kind))
         topic = kind;
     sqlite3_result_int(context, !topics || !topic || strstr(topics, topic));
 }
@@ -145,7 +154,8 @@ static void concerns(sqlite3_context *context, int argc, sqlite3_value **argv)
 static struct sonde_error *print_health(struct report *report, const struct report_kind *kind)
 {
     static const char sql[] =
-        "SELECT severity, kind, detail FROM health WHERE severity != 'note' OR concerns(kind, detail)";
+        "SELECT severity, kind, detail FROM health"
+        " WHERE (severity != 'note' AND kind NOT IN ('stacks', 'symbols')) OR concerns(kind, detail)";
     size_t index = 0;
     while (report_kinds[index] && report_kinds[index] != kind)
         index++;

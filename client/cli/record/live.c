@@ -97,7 +97,7 @@ static struct sonde_error *show_journal_entry(struct live *live, struct bytes pa
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__TRIGGER) {
         log_info("trigger: %s: %s", entry->source, entry->text);
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__SOURCE_FAILED) {
-        log_error("%s failed: %s", entry->source, entry->text);
+        log_error("%s failed: %s", plugin_label(entry->source).text, entry->text);
         live->source_failed = true;
     } else if (entry->kind == PB__JOURNAL_ENTRY__KIND__COMMAND_EXITED && entry->failed && !live->command->running) {
         log_error("%s", entry->text);

@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "common/units.h"
+#include "proto/plugin_schemas.h"
 
 static const struct {
     const char *source, *text;
@@ -24,7 +25,7 @@ static const char *remedy_at_source(const char *source)
 static void warn(const struct sonde_source *source, uint64_t lost, const char *remedy)
 {
     if (lost)
-        log_warning("%s lost %s of %s events %s", source->name, units_count(lost).text,
+        log_warning("%s lost %s of %s events %s", plugin_label(source->name).text, units_count(lost).text,
                     units_count(source->produced).text, remedy);
 }
 

@@ -1,9 +1,13 @@
 // Requests to block devices, each from the driver's taking it to its completion.
 #include "client/analysis/sources/ftrace/events.h"
+#include "common/clock.h"
+
+#define LONGEST_REQUEUE ((int64_t)NS_PER_S)
 
 enum {
     BLOCK_TS = 1,
-    BLOCK_ERROR = 9,
+    BLOCK_BYTES = 8,
+    BLOCK_ERROR,
     MINOR_BITS = 20,
     SECTOR_BYTES = 512,
 };
@@ -44,6 +48,14 @@ static uint64_t key_of(const struct kernel_event *event, const char *operation)
                     (uint64_t)(value[SECTORS] ? value[SECTOR] : 0));
 }
 
+// A busy driver hands a request back, and it is issued again. If that was long ago, its completion was lost instead.
+static bool is_requeued(const struct block *block, uint64_t key, int64_t ts, int64_t bytes)
+{
+    const uint64_t *row = bytes ? map_find(&block->open, key) : NULL;
+    return row && table_get(&block->table, (row_id)*row, BLOCK_BYTES) == bytes &&
+           table_get(&block->table, (row_id)*row, BLOCK_TS) > ts - LONGEST_REQUEUE;
+}
+
 static void on_issue(void *state, const struct kernel_event *event)
 {
     struct block *block = state;
@@ -54,11 +66,14 @@ static void on_issue(void *state, const struct kernel_event *event)
         return;
     const char *operation = operation_of(rwbs);
     uint32_t device = (uint32_t)value[DEVICE];
+    int64_t bytes = (int64_t)(uint32_t)value[SECTORS] * SECTOR_BYTES;
+    uint64_t key = key_of(event, operation);
+    if (is_requeued(block, key, event->ts, bytes))
+        return;
     row_id row = TABLE_ADD(&block->table, event->ts, NO_VALUE, event->itid,
                            trace_intern_format(trace, "%u:%u", device >> MINOR_BITS, device & ((1U << MINOR_BITS) - 1)),
-                           trace_intern_string(trace, operation), value[FLAGS], value[SECTOR],
-                           (int64_t)(uint32_t)value[SECTORS] * SECTOR_BYTES);
-    trace->failed |= !map_put(&block->open, key_of(event, operation), row);
+                           trace_intern_string(trace, operation), value[FLAGS], value[SECTOR], bytes);
+    trace->failed |= !map_put(&block->open, key, row);
 }
 
 static void on_complete(void *state, const struct kernel_event *event)

@@ -122,9 +122,9 @@ static row_id root_of(struct trace *trace, enum stack_end end)
 {
     row_id root = samples_stack_root(trace, end);
     if (end == STACK_END_DEPTH_LIMIT)
-        health_note(trace, "stacks", "some heap stacks start at " STACK_TRUNCATED "; raise max_stack_depth");
+        health_note(trace, "heap", "some heap stacks start at " STACK_TRUNCATED "; raise --heap-depth");
     else if (root != NO_ROW)
-        health_note(trace, "stacks", "some heap stacks could not be followed to their end, as their root shows");
+        health_note(trace, "heap", "some heap stacks could not be followed to their end, as their root shows");
     return root;
 }
 
