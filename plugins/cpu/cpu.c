@@ -238,10 +238,10 @@ static struct sonde_error *cpu_sample(struct poller *poller)
     stamp.tv_sec = now / NS_PER_S;
     stamp.tv_nsec = now % NS_PER_S;
 
+    TRY(process_table_update(&cpu->table, poller));
     struct bytes stat;
     TRY(poller_read(poller, "stat", &stat));
     TRY(cpu_times_update(&cpu->times, stat));
-    TRY(process_table_update(&cpu->table, poller));
     TRY(put_system(cpu, &stamp));
     VEC_EACH(process, &cpu->table.processes) {
         put_target(cpu, (struct target *)*process);

@@ -57,10 +57,11 @@ struct sonde_error *shares_update(struct shares *shares, struct poller *poller, 
                                                 .everyone = !poller->host->is_targeted(poller->host),
                                                 .skips_idle = true };
     shares->processes.count = shares->threads.count = 0;
+    // The machine's time last, so that it does not move on in a sample that is lost.
+    TRY(process_table_update(&shares->table, poller));
     struct bytes text;
     TRY(poller_read(poller, "stat", &text));
     TRY(cpu_times_update(&shares->times, text));
-    TRY(process_table_update(&shares->table, poller));
     VEC_EACH(item, &shares->table.processes) {
         struct entry *entry = (struct entry *)*item;
         const struct process *process = *item;

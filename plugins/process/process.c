@@ -144,12 +144,13 @@ static struct sonde_error *processes_sample(struct poller *poller)
     const Pb__ProcessConfig *config = poller->config;
     if (!config->report_process_tree)
         return NULL;
+    // The machine's time last, so that it does not move on in a sample that is lost.
+    TRY(process_table_update(&processes->table, poller));
     if (config->report_cpu) {
         struct bytes stat;
         TRY(poller_read(poller, "stat", &stat));
         TRY(cpu_times_update(&processes->times, stat));
     }
-    TRY(process_table_update(&processes->table, poller));
     VEC_EACH(process, &processes->table.processes) {
         TRY(poller_split(poller));
         put_process(processes, (struct entry *)*process);

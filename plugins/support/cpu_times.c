@@ -23,7 +23,7 @@ bool cpu_line_next(struct bytes *stat, struct cpu_line *line)
 static bool advance(struct cpu_core *core, const uint64_t *ticks)
 {
     uint64_t idle = ticks[CPU_IDLE] + ticks[CPU_IOWAIT];
-    bool goes_on = idle >= core->idle.reading;
+    bool goes_on = idle + 1 >= core->idle.reading; // Each of the two is cut to whole ticks.
     counter_update(&core->idle, idle);
     counter_update(&core->user, ticks[CPU_USER]);
     counter_update(&core->system, ticks[CPU_SYSTEM]);

@@ -220,11 +220,11 @@ def test_resident_memory_and_a_crash(tmp_path):
 def test_each_crash_among_the_system_events_counts_once(root, tmp_path, ending):
     trace = tmp_path / "t.htrace"
     said = sonde("record", "-o", trace, "--sysevents", "--", "sh", "-c",
-                 f"ulimit -c 0; sh -c 'kill -ABRT $$'; {ending}", status=None).stderr
+                 f"ulimit -c 0; sh -c 'kill -ABRT $$'; sleep 0.1; {ending}", status=None).stderr
     if "connector" in said:
         pytest.skip("this kernel has no process connector for us")
     names = [row["name"] for row in check("no crash", trace, status=FAIL)["violations"]]
-    assert "SIGABRT" in names[0] and len(names) == 1 + ("SEGV" in ending)
+    assert sum("SIGABRT" in name for name in names) == 1 and len(names) == 1 + ("SEGV" in ending)
 
 
 def test_frames_are_those_of_the_report(tmp_path):

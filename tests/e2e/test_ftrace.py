@@ -271,6 +271,7 @@ def test_any_tracepoint_can_be_filtered_and_queried(tracefs, tmp_path):
                        f" WHERE name = 'sched_process_exec' AND pid = {pid}") == [[1]]
 
 
+@pytest.mark.serial
 @pytest.mark.parametrize("flags", [["--syscalls"], ["--tracepoint", "syscalls/sys_*_chdir"]])
 def test_system_calls_are_counted_with_their_errors(tracefs, tmp_path, flags):
     if "--tracepoint" in flags and not (tracefs / "events/syscalls").exists():
@@ -282,6 +283,7 @@ def test_system_calls_are_counted_with_their_errors(tracefs, tmp_path, flags):
     assert (chdir["calls"], chdir["errors"], chdir["unfinished"]) == (11, 5, 0) and chdir["p50_ns"] > 0
 
 
+@pytest.mark.serial
 @pytest.mark.parametrize("flags, is_limited", [([], True), (["--tracepoint", "raw_syscalls/*"], False)])
 def test_system_calls_are_the_targets_and_scheduling_is_everyones(tracefs, tmp_path, flags, is_limited):
     path = tmp_path / "calls.htrace"

@@ -126,7 +126,8 @@ def procfs(scratch):
         battery = {"type": "Battery", "status": "Discharging", "capacity": n, "voltage_now": n, "current_now": -n,
                    "charge_now": n, "energy_now": n}
         sensors = {**{f"power_supply/a/{name}": text for name, text in battery.items()},
-                   "powercap/a:0/name": "package-0", "powercap/a:0/energy_uj": n, "powercap/a:0/max_energy_range_uj": 9,
+                   "powercap/intel-rapl:0/name": "package-0", "powercap/intel-rapl:0/energy_uj": n,
+                   "powercap/intel-rapl:0/max_energy_range_uj": 9,
                    "thermal/thermal_zone0/type": "a", "thermal/thermal_zone0/temp": n, "hwmon/hwmon0/name": "a",
                    "hwmon/hwmon0/in0_input": n, "hwmon/hwmon0/power1_input": n, "hwmon/hwmon0/energy1_input": n}
         return {

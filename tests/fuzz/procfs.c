@@ -33,8 +33,9 @@ static const char *const paths[] = {
     "sys/class/hwmon/hwmon0/energy1_input", "sys/class/hwmon/hwmon0/in0_input", "sys/class/hwmon/hwmon0/name",
     "sys/class/hwmon/hwmon0/power1_input", "sys/class/power_supply/a/capacity", "sys/class/power_supply/a/charge_now",
     "sys/class/power_supply/a/current_now", "sys/class/power_supply/a/energy_now", "sys/class/power_supply/a/status",
-    "sys/class/power_supply/a/type", "sys/class/power_supply/a/voltage_now", "sys/class/powercap/a:0/energy_uj",
-    "sys/class/powercap/a:0/max_energy_range_uj", "sys/class/powercap/a:0/name", "sys/class/thermal/thermal_zone0/temp",
+    "sys/class/power_supply/a/type", "sys/class/power_supply/a/voltage_now",
+    "sys/class/powercap/intel-rapl:0/energy_uj", "sys/class/powercap/intel-rapl:0/max_energy_range_uj",
+    "sys/class/powercap/intel-rapl:0/name", "sys/class/thermal/thermal_zone0/temp",
     "sys/class/thermal/thermal_zone0/type",
 };
 // clang-format on
