@@ -37,8 +37,9 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
         cursor_fail(cursor);
         return *cursor;
     }
-    struct cursor part = { cursor->next, cursor->next + size, cursor->address, false };
-    cursor->next += size;
+    struct cursor part = { cursor->next, cursor->next, cursor->address, false };
+    if (size) // An empty cursor may have no memory to point into.
+        part.end = cursor->next += size;
     cursor->address += size;
     return part;
 }

@@ -317,6 +317,16 @@ struct symbol elf_file_function(const struct elf_file *file, uint64_t address)
     return symbol;
 }
 
+uint64_t elf_file_function_named(const struct elf_file *file, const char *name)
+{
+    for (size_t i = 0; i < file->symbols.entries.count; i++) {
+        struct symbol symbol = symbol_table_at(&file->symbols, i);
+        if (strcmp(symbol.name, name) == 0)
+            return symbol.start;
+    }
+    return 0;
+}
+
 size_t elf_file_footprint(const struct elf_file *file)
 {
     const struct unwind_tables *tables = &file->tables;

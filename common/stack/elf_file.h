@@ -35,5 +35,8 @@ bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t 
 // name is NULL, and the start is from the unwind tables or else `address` itself.
 struct symbol elf_file_function(const struct elf_file *file, uint64_t address);
 
+// The address of the first of those that has this name, or 0.
+uint64_t elf_file_function_named(const struct elf_file *file, const char *name);
+
 // The bytes of memory that it holds.
 size_t elf_file_footprint(const struct elf_file *file);

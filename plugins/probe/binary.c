@@ -73,15 +73,8 @@ bool binary_has_exceptions(const struct binary *binary)
 
 uint64_t binary_find_catch(const struct binary *binary)
 {
-    const uint64_t smallest_stub = 8;
-    const struct unwind_tables *tables = elf_file_unwind_tables(binary->file);
-    uint64_t address = find_function(binary, "__cxa_begin_catch");
-    uint64_t size = MIN(tables->plt_end - tables->plt_start, ELF_MAX_TABLE);
-    for (uint64_t at = 0; !address && at < size; at += smallest_stub) {
-        struct symbol stub = elf_file_function(binary->file, tables->plt_start + at);
-        if (stub.name && strcmp(stub.name, "__cxa_begin_catch@plt") == 0)
-            address = stub.start;
-    }
+    uint64_t address =
+        find_function(binary, "__cxa_begin_catch") ?: elf_file_function_named(binary->file, "__cxa_begin_catch@plt");
     return address >= binary->code_start && address < binary->code_end ? address : 0;
 }
 

@@ -2,6 +2,7 @@
 import collections
 import gzip
 import json
+import os
 import random
 import re
 import shutil
@@ -20,6 +21,7 @@ from harness.programs import Process
 
 SAMPLES = ROOT.parent / "shared/samples"
 CLOCK = ["-e", "cpu-clock", "-F", "999"]
+RIGHTS = [] if os.geteuid() == 0 else ["--user-callchains"]  # Newer kernels refuse others, and perf gives up.
 DWARF = ["--call-graph", "dwarf"]
 
 
@@ -39,7 +41,7 @@ def split(tmp_path_factory):
 
 def perf_record(path, flags, *command, pipe=False, wrapper=()):
     with path.open("wb") as out:
-        subprocess.run([*wrapper, "perf", "record", "-q", "-o", "-" if pipe else path, *flags, "--", *command],
+        subprocess.run([*wrapper, "perf", "record", "-q", *RIGHTS, "-o", "-" if pipe else path, *flags, "--", *command],
                        check=True, stdout=out if pipe else None)
     return path
 
