@@ -189,11 +189,19 @@ if host_machine.cpu_family() in inject_machines
   if host_machine.cpu_family() == 'aarch64'
     musl_arguments += cc.get_supported_arguments('-mno-outline-atomics')
   endif
+  musl_link_arguments = []
+  # Without descriptors, that symbol stays undefined, and the program's musl has it.
+  if host_machine.cpu_family() == 'x86_64' and not cc.has_argument('-mtls-dialect=gnu2')
+    musl_link_arguments = ['-nolibc', '-l:libc.so.6', '-l:libc_nonshared.a', '-Wl,-z,undefs']
+  endif
   shared_library(
     'sonde-heap-musl',
     agent_sources,
     heap_sources,
-    kwargs: heap_options + {'c_args': heap_options['c_args'] + musl_arguments},
+    kwargs: heap_options + {
+      'c_args': heap_options['c_args'] + musl_arguments,
+      'link_args': heap_options['link_args'] + musl_link_arguments,
+    },
   )
 endif
 
