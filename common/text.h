@@ -13,6 +13,11 @@ static inline bool bytes_equal_string(struct bytes bytes, const char *string)
     return bytes.size == strlen(string) && (!bytes.size || memcmp(bytes.data, string, bytes.size) == 0);
 }
 
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 // The length of the well-formed UTF-8 character that `text` starts with, or 0 if there is none.
 size_t text_decode_utf8(const uint8_t *text, size_t size, uint32_t *code_point);
 

@@ -56,18 +56,13 @@ static uint64_t key_of(const char *path, struct file_identity identity)
     return hash_bytes(path, strlen(path)) ^ hash_bytes(&identity, sizeof identity);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_anonymous(const char *path)
 {
     static const char *const starts[] = {
         "//anon", "[heap", "[stack", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV"
     };
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        if (starts_with(path, starts[i]))
+        if (text_starts_with(path, starts[i]))
             return true;
     }
     return !*path;
@@ -205,7 +200,8 @@ const struct elf_file *modules_load(struct modules *modules, struct process *pro
     if (module->file) {
         module->kind = PB__STACK_MODULE__KIND__FILE;
         modules->footprint += elf_file_footprint(module->file);
-    } else if (err && !starts_with(module->path, "/memfd:") && modules->notes++ < MAX_NOTES) { // A JIT's, as a rule.
+    } else if (err && !text_starts_with(module->path, "/memfd:") && // A JIT's, as a rule.
+               modules->notes++ < MAX_NOTES) {
         modules->host->note(modules->host, "%s gives no names and no unwind tables: %s", module->path, err->message);
     }
     return module->file;

@@ -1,6 +1,7 @@
 // Where each class of the kernel keeps its sensors: sensors_find().
 #include <math.h>
 
+#include "common/text.h"
 #include "plugins/power/sensors.h"
 
 #define UNIT(name) PB__POWER_READING__UNIT__##name
@@ -8,11 +9,6 @@
 static bool is(struct sysfs_name name, const char *text)
 {
     return strcmp(name.text, text) == 0;
-}
-
-static bool starts_with(struct sysfs_name name, const char *text)
-{
-    return strncmp(name.text, text, strlen(text)) == 0;
 }
 
 static bool is_taken(const struct sensors *sensors, struct sysfs_name name, bool by_meter)
@@ -93,7 +89,9 @@ static void add_zone(struct sensors *sensors, const char *folder, const char *na
     for (SCOPED(sysfs_list) trips = sysfs_list(folder, "trip_point_*_temp"); zone && sysfs_next(&trips);) {
         int stem = (int)(strlen(trips.name) - strlen("temp"));
         struct sysfs_name type = sysfs_label(folder, sysfs_name("%.*stype", stem, trips.name).text);
-        enum trip trip = starts_with(type, "active") ? TRIP_ACTIVE : is(type, "passive") ? TRIP_PASSIVE : TRIP_HOT;
+        enum trip trip = text_starts_with(type.text, "active") ? TRIP_ACTIVE
+                         : is(type, "passive")                 ? TRIP_PASSIVE
+                                                               : TRIP_HOT;
         int64_t millidegrees;
         // One that is not in use reads 0 or less.
         if (type.text[0] && sysfs_constant(folder, trips.name, &millidegrees) && millidegrees > 0)
@@ -144,7 +142,7 @@ static void add_rapl(struct sensors *sensors, const char *folder, const char *na
     if (strchr(name, ':') != strrchr(name, ':')) {
         struct sysfs_path parent = sysfs_path("%.*s", (int)(strrchr(folder, ':') - folder), folder);
         label = sysfs_name("%s/%s", label_or(parent.text, "name", "package").text, label.text);
-    } else if (starts_with(label, "package")) {
+    } else if (text_starts_with(label.text, "package")) {
         rail.meter.fit = FITS_PACKAGE;
     } else if (is(label, "psys")) {
         rail.meter.fit = FITS_CPU_RAIL;

@@ -3,12 +3,9 @@
 #include <stdio.h>
 #include <syslog.h>
 
-#define LONGEST_DUMP NS_PER_S
+#include "common/text.h"
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
+#define LONGEST_DUMP NS_PER_S
 
 // "REASON: Killed process PID (NAME) total-vm:1kB, anon-rss:1kB, file-rss:1kB, shmem-rss:1kB, UID:0 ..."
 // Older kernels give no reason and no uid.
@@ -29,7 +26,7 @@ static bool report_oom_kill(const struct kernel_message *message, struct events 
     long pid = strtol(killed + strlen(opening), &name, 10);
     for (const char *next = name; (next = strstr(next, closing)); next++) // The name may hold anything.
         rest = next;
-    if (!rest || !starts_with(name, " ("))
+    if (!rest || !text_starts_with(name, " ("))
         return false;
     if (!event_begin(events, OOM_KILL, message->time))
         return true;
@@ -54,13 +51,13 @@ bool kernel_faults_read(struct kernel_faults *faults, struct events *events)
     if (!kernel_log_next(&faults->log, &message))
         return false;
     const char *text = message.text;
-    if (!message.from_kernel || message.level > LOG_WARNING || starts_with(text, "------------[ cut here ]"))
+    if (!message.from_kernel || message.level > LOG_WARNING || text_starts_with(text, "------------[ cut here ]"))
         return true;
-    if (report_oom_kill(&message, events) || starts_with(text, "---[ end trace")) {
+    if (report_oom_kill(&message, events) || text_starts_with(text, "---[ end trace")) {
         faults->dump_until = 0;
         return true;
     }
-    if (starts_with(text, "WARNING: ") || starts_with(text, "BUG: ") || strstr(text, " invoked oom-killer: "))
+    if (text_starts_with(text, "WARNING: ") || text_starts_with(text, "BUG: ") || strstr(text, " invoked oom-killer: "))
         faults->dump_until = message.time + LONGEST_DUMP;
     else if (message.level == LOG_WARNING && message.time < faults->dump_until)
         return true;
